@@ -1,0 +1,208 @@
+// Package blob stores bytes under their hashes, in scopes that are deleted
+// together.
+//
+// A large blob is a file of its own; small ones are appended to packs. A blob
+// appears whole or not at all, and every read checks its hash, so a crash or a
+// bad disk can lose a blob but never change one. That is why nothing is synced.
+//
+// A pack's space comes back only when all of its blobs are deleted. A folder
+// must be used by one [Store] at a time.
+package blob
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/potluck/potluck/internal/job"
+)
+
+// format is the version of the folder's layout and of its packs.
+const format = "potluck blobs 1\n"
+
+// Errors that callers act on; test for them with [errors.Is].
+var (
+	ErrMissing = errors.New("the blob is not stored here")
+	ErrCorrupt = errors.New("the blob does not match its hash")
+	ErrFull    = errors.New("the disk is full")
+	ErrClosed  = errors.New("the blob store is closed")
+)
+
+// A Store is a folder of blobs. It is safe for concurrent use.
+type Store struct {
+	dir string
+
+	mu      sync.RWMutex
+	shelves map[job.Scope]*shelf // nil once closed
+	serial  int                  // the last number given to a pack or to rubbish
+}
+
+// Open opens or creates the store in dir, and discards unfinished writes.
+func Open(dir string) (*Store, error) {
+	s := &Store{dir: dir, shelves: map[job.Scope]*shelf{}}
+	if err := s.load(); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("opening the blob store in %s: %w", dir, diskError(err))
+	}
+	return s, nil
+}
+
+func (s *Store) load() error {
+	stamp := filepath.Join(s.dir, "format")
+	found, err := os.ReadFile(stamp)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if len(found) > 0 && string(found) != format {
+		return fmt.Errorf("%w; upgrade, or delete the folder", job.ErrVersion)
+	}
+	if err := os.RemoveAll(s.scratch()); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(s.scratch(), 0o700); err != nil {
+		return err
+	}
+	if len(found) == 0 {
+		if err := os.WriteFile(stamp, []byte(format), 0o600); err != nil {
+			return err
+		}
+	}
+	entries, err := os.ReadDir(s.dir)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if scope, ok := parseScope(e.Name()); ok && e.IsDir() {
+			s.shelves[scope] = newShelf(filepath.Join(s.dir, e.Name()))
+			last, err := s.shelves[scope].load()
+			if err != nil {
+				return err
+			}
+			s.serial = max(s.serial, last)
+		}
+	}
+	return nil
+}
+
+// Close releases the store's files. Afterwards it holds nothing, and writes fail.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sh := range s.shelves {
+		sh.close()
+	}
+	s.shelves = nil
+	return nil
+}
+
+// Has reports whether the blob is stored, without reading it.
+func (s *Store) Has(scope job.Scope, ref job.Ref) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	_, ok := s.shelves[scope].find(ref)
+	return ok || ref.IsZero()
+}
+
+// Delete removes a blob, if it is there. What the disk refuses to delete is
+// found again by the next [Open].
+func (s *Store) Delete(scope job.Scope, ref job.Ref) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.shelves[scope].delete(ref)
+}
+
+// Drop removes a scope with all its blobs. A [Writer] that commits later
+// brings the scope back.
+func (s *Store) Drop(scope job.Scope) {
+	s.mu.Lock()
+	sh := s.shelves[scope]
+	if sh == nil {
+		s.mu.Unlock()
+		return
+	}
+	delete(s.shelves, scope)
+	sh.close()
+	// Deleting gigabytes takes a while, so it is done aside and without the lock.
+	s.serial++
+	rubbish := filepath.Join(s.scratch(), "dropped-"+strconv.Itoa(s.serial))
+	if os.Rename(sh.dir, rubbish) != nil {
+		_ = os.RemoveAll(sh.dir)
+	}
+	s.mu.Unlock()
+	_ = os.RemoveAll(rubbish)
+}
+
+// Move adds every blob of one scope to another, and removes the first. After an
+// error or a crash, each blob is in one of the two.
+func (s *Store) Move(from, to job.Scope) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	source := s.shelves[from]
+	if source == nil || from == to {
+		return nil
+	}
+	target, err := s.shelf(to)
+	if err == nil {
+		err = source.moveTo(target)
+	}
+	if err != nil {
+		return diskError(err)
+	}
+	delete(s.shelves, from)
+	return os.RemoveAll(source.dir)
+}
+
+// Scopes lists the scopes that have been written and not dropped, in no order.
+func (s *Store) Scopes() []job.Scope {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Keys(s.shelves))
+}
+
+// Size returns the bytes that committed blobs take on disk.
+func (s *Store) Size() int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var size int64
+	for _, sh := range s.shelves {
+		size += sh.size
+	}
+	return size
+}
+
+func (s *Store) scratch() string { return filepath.Join(s.dir, "tmp") }
+
+// shelf returns a scope's shelf, creating it if need be. The caller holds the lock.
+func (s *Store) shelf(scope job.Scope) (*shelf, error) {
+	if sh := s.shelves[scope]; sh != nil {
+		return sh, nil
+	}
+	if s.shelves == nil {
+		return nil, ErrClosed
+	}
+	if !scope.Valid() {
+		return nil, fmt.Errorf("job %q and step %d name no scope", scope.Job, scope.Step)
+	}
+	sh := newShelf(filepath.Join(s.dir, scopeName(scope)))
+	if err := os.MkdirAll(sh.dir, 0o700); err != nil {
+		return nil, err
+	}
+	s.shelves[scope] = sh
+	return sh, nil
+}
+
+// diskError marks a lack of space as [ErrFull].
+func diskError(err error) error {
+	for _, full := range fullErrors {
+		if errors.Is(err, full) {
+			return fmt.Errorf("%w: %w", ErrFull, err)
+		}
+	}
+	return err
+}

@@ -1,0 +1,162 @@
+package blob
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/potluck/potluck/internal/job"
+)
+
+// Get returns a whole blob, checked against its hash.
+func (s *Store) Get(scope job.Scope, ref job.Ref) ([]byte, error) {
+	data, file, err := s.fetch(scope, ref)
+	if file == nil {
+		return data, err
+	}
+	defer file.Close()
+	data = make([]byte, ref.Size)
+	if _, err := io.ReadFull(file, data); err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+// Open returns a blob's bytes. If they do not match the hash, the read that
+// would have delivered the last of them returns [ErrCorrupt] instead, and the
+// store forgets the blob.
+func (s *Store) Open(scope job.Scope, ref job.Ref) (io.ReadCloser, error) {
+	data, file, err := s.fetch(scope, ref)
+	switch {
+	case err != nil:
+		return nil, err
+	case file != nil:
+		return file, nil
+	default:
+		return io.NopCloser(bytes.NewReader(data)), nil
+	}
+}
+
+// fetch returns a packed blob's checked bytes, or a reader of a blob's own file.
+func (s *Store) fetch(scope job.Scope, ref job.Ref) ([]byte, *reader, error) {
+	if ref.IsZero() {
+		return nil, nil, nil
+	}
+	data, file, err := s.locate(scope, ref)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		s.Delete(scope, ref)
+		return nil, nil, fmt.Errorf("%w: %s", ErrMissing, ref.Hash)
+	case file != nil:
+		return nil, newReader(s, scope, ref, file), nil
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, nil, err
+	case job.RefOf(data) != ref:
+		return nil, nil, s.condemn(scope, ref)
+	default:
+		return data, nil, nil
+	}
+}
+
+// locate reads a packed blob, or opens a blob's own file.
+func (s *Store) locate(scope job.Scope, ref job.Ref) (data []byte, file *os.File, err error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	sh := s.shelves[scope]
+	switch at, ok := sh.find(ref); {
+	case !ok:
+		err = fmt.Errorf("%w: %s", ErrMissing, ref.Hash)
+	case at.pack == nil:
+		file, err = os.Open(sh.path(ref))
+	default:
+		data = make([]byte, ref.Size)
+		_, err = at.pack.file.ReadAt(data, int64(at.offset)+int64(headerSize))
+	}
+	return data, file, err
+}
+
+// condemn forgets a damaged blob, so that a sound copy can take its place.
+func (s *Store) condemn(scope job.Scope, ref job.Ref) error {
+	s.Delete(scope, ref)
+	return fmt.Errorf("%w: %s", ErrCorrupt, ref.Hash)
+}
+
+// Export gives a checked blob the new name path, which must not exist. The first
+// export of a large blob is a hard link where the file system allows, so changing
+// that file costs the store its copy. The file is private until its mode is changed.
+func (s *Store) Export(scope job.Scope, ref job.Ref, path string) error {
+	r, err := s.Open(scope, ref)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	if file, ok := r.(*reader); ok && s.link(scope, ref, path) {
+		_, err = file.WriteTo(io.Discard)
+	} else {
+		out, openErr := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if openErr != nil {
+			return diskError(openErr)
+		}
+		_, err = io.Copy(out, r)
+		err = errors.Join(err, out.Close())
+	}
+	if err != nil {
+		_ = os.Remove(path)
+	}
+	return diskError(err)
+}
+
+// link makes a hard link to a blob's file, but only once: two exported files
+// must not change together.
+func (s *Store) link(scope job.Scope, ref job.Ref, path string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sh := s.shelves[scope]
+	if at, ok := sh.find(ref); !ok || at.linked || os.Link(sh.path(ref), path) != nil {
+		return false
+	}
+	sh.index[ref] = place{linked: true}
+	return true
+}
+
+// Bundle reads a bundle's index. The zero Ref is the empty bundle.
+func (s *Store) Bundle(scope job.Scope, ref job.Ref) (job.Bundle, error) {
+	data, err := s.index(scope, ref)
+	if err != nil || ref.IsZero() {
+		return job.Bundle{}, err
+	}
+	return job.DecodeBundle(data)
+}
+
+// Manifest reads what [job.Manifest] made.
+func (s *Store) Manifest(scope job.Scope, ref job.Ref) ([]job.Block, error) {
+	root, err := s.Bundle(scope, ref)
+	if err != nil {
+		return nil, err
+	}
+	var blocks []job.Block
+	for _, page := range root.Pieces {
+		data, err := s.index(scope, page)
+		if err != nil {
+			return nil, err
+		}
+		more, err := job.DecodePage(data)
+		if err != nil {
+			return nil, err
+		}
+		if blocks = append(blocks, more...); len(blocks) > job.MaxTasks {
+			return nil, fmt.Errorf("a manifest lists more than %d tasks", job.MaxTasks)
+		}
+	}
+	return blocks, nil
+}
+
+func (s *Store) index(scope job.Scope, ref job.Ref) ([]byte, error) {
+	if ref.Size > job.MaxIndex {
+		return nil, fmt.Errorf("an index of %d bytes is over the limit of %d", ref.Size, job.MaxIndex)
+	}
+	return s.Get(scope, ref)
+}

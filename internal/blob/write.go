@@ -1,0 +1,198 @@
+package blob
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/zeebo/blake3"
+
+	"github.com/potluck/potluck/internal/job"
+)
+
+// bufferSize is the unit in which large blobs are hashed, written and read.
+const bufferSize = 256 << 10
+
+// A kit is the memory that reading or writing one blob takes.
+type kit struct {
+	hasher *blake3.Hasher
+	entry  [headerSize + bufferSize]byte // the buffer, behind room for a pack's header
+}
+
+var kits = sync.Pool{New: func() any { return &kit{hasher: blake3.New()} }}
+
+func (k *kit) buffer() []byte { return k.entry[headerSize:] }
+
+func (k *kit) sum() (h job.Hash) {
+	k.hasher.Sum(h[:0])
+	return h
+}
+
+func (k *kit) release() {
+	k.hasher.Reset()
+	kits.Put(k)
+}
+
+var errFinished = errors.New("the blob was already committed or aborted")
+
+// A Writer adds one blob to a store. It buffers, so small writes are cheap. End
+// it with [Writer.Commit] or [Writer.Abort].
+type Writer struct {
+	store    *Store
+	scope    job.Scope
+	kit      *kit
+	buffered int
+	file     *os.File // nil until the buffer overflows
+	written  int64    // bytes in the file
+	err      error
+}
+
+// Create starts a blob. Nothing is visible until it is committed.
+func (s *Store) Create(scope job.Scope) *Writer {
+	return &Writer{store: s, scope: scope, kit: kits.Get().(*kit)}
+}
+
+// Put stores data.
+func (s *Store) Put(scope job.Scope, data []byte) (job.Ref, error) {
+	w := s.Create(scope)
+	_, _ = w.Write(data) // Commit reports the error
+	return w.Commit()
+}
+
+// Receive stores the next ref.Size bytes of r, if they are the blob that ref
+// names, and otherwise returns [ErrCorrupt].
+func (s *Store) Receive(scope job.Scope, ref job.Ref, r io.Reader) error {
+	w := s.Create(scope)
+	defer w.Abort()
+	for left := ref.Size; left > 0; left -= int64(w.buffered) {
+		if w.buffered > 0 && w.flush() != nil {
+			return w.err
+		}
+		w.buffered = int(min(left, bufferSize))
+		if _, err := io.ReadFull(r, w.kit.buffer()[:w.buffered]); errors.Is(err, io.EOF) {
+			return io.ErrUnexpectedEOF
+		} else if err != nil {
+			return err
+		}
+	}
+	got := w.finish()
+	if w.err == nil && got != ref {
+		return fmt.Errorf("%w: %s", ErrCorrupt, ref.Hash)
+	}
+	return w.publish(got)
+}
+
+// Write appends to the blob. After an error, the blob is abandoned.
+func (w *Writer) Write(p []byte) (int, error) {
+	total := len(p)
+	for len(p) > 0 && w.err == nil {
+		switch {
+		case w.buffered == bufferSize:
+			_ = w.flush()
+		case w.buffered == 0 && len(p) >= bufferSize:
+			_ = w.spill(p[:bufferSize])
+			p = p[bufferSize:]
+		default:
+			n := copy(w.kit.buffer()[w.buffered:], p)
+			w.buffered, p = w.buffered+n, p[n:]
+		}
+	}
+	if w.err != nil {
+		return 0, w.err
+	}
+	return total, nil
+}
+
+// Commit stores the blob and returns its name: the zero Ref if it is empty.
+func (w *Writer) Commit() (job.Ref, error) {
+	defer w.Abort()
+	ref := w.finish()
+	if err := w.publish(ref); err != nil {
+		return job.Ref{}, err
+	}
+	return ref, nil
+}
+
+// Abort discards the blob. After Commit it does nothing, so it may be deferred.
+func (w *Writer) Abort() { w.fail(errFinished) }
+
+func (w *Writer) fail(err error) {
+	if w.err != nil {
+		return
+	}
+	w.err = diskError(err)
+	w.kit.release()
+	w.kit = nil
+	if w.file != nil {
+		w.file.Close()
+		_ = os.Remove(w.file.Name())
+	}
+}
+
+func (w *Writer) flush() error {
+	n := w.buffered
+	w.buffered = 0
+	return w.spill(w.kit.buffer()[:n])
+}
+
+// spill hashes p and appends it to the blob's file.
+func (w *Writer) spill(p []byte) (err error) {
+	if w.file == nil {
+		w.file, err = os.CreateTemp(w.store.scratch(), "blob-")
+	}
+	if err == nil {
+		_, _ = w.kit.hasher.Write(p)
+		_, err = w.file.Write(p)
+		w.written += int64(len(p))
+	}
+	if err != nil {
+		w.fail(err)
+	}
+	return w.err
+}
+
+// finish returns the blob's name, leaving a large blob in its closed file and a
+// small one in the buffer. It reports failure in w.err.
+func (w *Writer) finish() job.Ref {
+	if w.err != nil {
+		return job.Ref{}
+	}
+	if w.file == nil && w.buffered <= maxPacked {
+		return job.RefOf(w.kit.buffer()[:w.buffered])
+	}
+	if w.flush() != nil {
+		return job.Ref{}
+	}
+	ref := job.Ref{Hash: w.kit.sum(), Size: w.written}
+	if err := w.file.Close(); err != nil {
+		w.fail(err)
+	}
+	return ref
+}
+
+// publish puts a finished blob on its shelf.
+func (w *Writer) publish(ref job.Ref) error {
+	if w.err != nil || ref.IsZero() {
+		return w.err
+	}
+	s := w.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sh, err := s.shelf(w.scope)
+	if _, held := sh.find(ref); err != nil || held {
+		return diskError(err)
+	}
+	if w.file == nil {
+		entry := w.kit.entry[:headerSize+w.buffered]
+		putHeader(entry, ref)
+		s.serial++
+		return diskError(sh.appendSmall(ref, entry, s.serial))
+	}
+	if err := sh.takeFile(ref, w.file.Name()); err != nil {
+		return diskError(err)
+	}
+	w.file = nil
+	return nil
+}
