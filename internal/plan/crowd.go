@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+// A presence is where a volunteer stands with the job.
+type presence uint8
+
+const (
+	coming presence = iota
+	member          // of one of the current step's overlays
+	spare           // released, or never needed; it can be recalled
+	gone
+)
+
+type volunteer struct {
+	id, rank       int32 // rank 0 is the fastest
+	overlay        int32
+	presence       presence
+	crashes        bool // rather than leaves, if it departs
+	waiting        bool // on an overlay's list of those that found no task
+	slowdown       float64
+	joins, departs float64
+
+	wakes, asks float64   // its next event, and its next claim
+	down, up    link      // its own connection
+	slots       []float64 // when each has finished all that it was given
+	runs        []run     // by ascending end
+	unsent      []run     // finished, but the volunteer will crash before they arrive
+}
+
+// A run is a claimed task. Speeds are constant, so its times are known at once.
+type run struct {
+	start, end    float64
+	left          float64 // the share of the task that was still to do at the start
+	overlay, slot int32
+}
+
+// gather draws the crowd as the paper does: one join in each interval, tiers in
+// turn, and one departure in each run of 1/churn volunteers.
+func gather(s *Scenario, random *rand.Rand) []volunteer {
+	crowd := make([]volunteer, s.Volunteers)
+	slots := make([]float64, s.Volunteers*s.Slots)
+	for i := range crowd {
+		crowd[i] = volunteer{
+			id: int32(i), slowdown: s.Tiers[i%len(s.Tiers)],
+			joins: (float64(i) + random.Float64()) * s.JoinInterval, departs: math.Inf(1),
+			slots: slots[i*s.Slots : (i+1)*s.Slots],
+		}
+	}
+	n, departures := len(crowd), int(math.Round(s.Churn*float64(len(crowd))))
+	for j := range departures {
+		from, to := int(int64(j)*int64(n)/int64(departures)), int(int64(j+1)*int64(n)/int64(departures))
+		v := &crowd[from+random.IntN(to-from)]
+		v.departs = v.joins + s.ChurnStart + random.Float64()*s.ChurnWindow
+		v.crashes = v.id%2 == 0
+	}
+	return crowd
+}
+
+// rank numbers the crowd by speed and returns it in that order.
+func rank(crowd []volunteer) []*volunteer {
+	ranked := make([]*volunteer, len(crowd))
+	for i := range crowd {
+		ranked[i] = &crowd[i]
+	}
+	slices.SortFunc(ranked, func(a, b *volunteer) int {
+		return cmp.Or(cmp.Compare(a.slowdown, b.slowdown), cmp.Compare(a.id, b.id))
+	})
+	for i, v := range ranked {
+		v.rank = int32(i)
+	}
+	return ranked
+}
+
+// rate returns how many slots of tier 1 the volunteer is worth.
+func (v *volunteer) rate() float64 { return float64(len(v.slots)) / v.slowdown }
+
+// firstSlot returns the slot that is free soonest.
+func (v *volunteer) firstSlot() int {
+	first := 0
+	for i, free := range v.slots {
+		if free < v.slots[first] {
+			first = i
+		}
+	}
+	return first
+}
+
+// schedule gives the first free slot a task whose input arrives at the given
+// time. All of the task would take load on tier 1.
+func (v *volunteer) schedule(r run, arrives, load float64) {
+	slot := v.firstSlot()
+	r.slot, r.start = int32(slot), max(arrives, v.slots[slot])
+	r.end = r.start + r.left*load*v.slowdown
+	v.slots[slot] = r.end
+	i := len(v.runs)
+	for i > 0 && v.runs[i-1].end > r.end {
+		i--
+	}
+	v.runs = slices.Insert(v.runs, i, r)
+}
+
+// takeFirst removes the run that ends soonest.
+func (v *volunteer) takeFirst() run {
+	r := v.runs[0]
+	if len(v.runs) <= 8 { // shifting a short list saves allocating a new one
+		v.runs = v.runs[:copy(v.runs, v.runs[1:])]
+	} else {
+		v.runs = v.runs[1:]
+	}
+	return r
+}
+
+// after returns what is left of the task once the run has computed for so long.
+func (r run) after(computed float64) float64 {
+	if computed <= 0 || r.end == r.start {
+		return r.left
+	}
+	return r.left * (1 - min(computed/(r.end-r.start), 1))
+}

@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"math"
+	"slices"
+
+	"github.com/potluck/potluck/internal/cost"
+	"github.com/potluck/potluck/internal/job"
+)
+
+// paperRules is the protocol of Li and Tang. A slot looks a task up, downloads,
+// computes and uploads it, one after the other. No link is shared, and an
+// overlay keeps its tasks to itself for as long as it has a member.
+type paperRules struct {
+	*world
+	constants cost.Paper
+}
+
+// The proportions of the paper's case study.
+const (
+	paperOverlaySize = 1250
+	// paperSecondRatio is the second round's reduce tasks over its map tasks.
+	paperSecondRatio = 0.4
+)
+
+func (p *paperRules) layOut() []stage {
+	part := func(n int) int { return max(p.Volunteers/n, 1) }
+	if p.Strategy == job.Plain {
+		return p.firstRound(1)
+	}
+	if p.Strategy == job.MultiRound {
+		stages := p.firstRound(min(or(p.Overlays, 2), p.Volunteers))
+		first := &stages[1]
+		first.width, first.keep = min(stages[0].width, first.tasks), part(2)
+		again := stage{round: 2, kind: job.Map, tasks: first.tasks, load: first.load, input: first.input, width: 1, keep: part(4)}
+		again.output, again.consumers = again.input*paperSecondRatio, int(math.Ceil(float64(again.tasks)*paperSecondRatio))
+		return append(stages, again, stage{
+			round: 2, kind: job.Reduce, tasks: again.consumers, load: first.load, input: first.input, output: first.output,
+			width: 1, keep: or(p.ReduceVolunteers, part(8)),
+		})
+	}
+	width := min(max(part(paperOverlaySize), 2), job.MaxOverlays)
+	if p.Strategy == job.Balanced {
+		width = max(width/len(p.Tiers), 1) * len(p.Tiers)
+	}
+	stages := p.firstRound(min(or(p.Overlays, width), p.Volunteers, job.MaxOverlays))
+	if len(stages) > 1 {
+		stages[1].keep = or(p.ReduceVolunteers, part(4))
+	}
+	return stages
+}
+
+// share gives overlays equal work, or under balanced, work in proportion to
+// the capacity of all who will join them.
+func (p *paperRules) share() []int {
+	weights, total := make([]float64, p.step.width), 0.0
+	for i := range weights {
+		weights[i] = 1
+	}
+	if p.Strategy == job.Balanced {
+		clear(weights)
+		for _, v := range p.ranked {
+			weights[p.place(v)] += v.rate()
+		}
+	}
+	for _, weight := range weights {
+		total += weight
+	}
+	shares, given, sum := make([]int, len(weights)), 0, 0.0
+	for i, weight := range weights {
+		sum += weight
+		shares[i] = int(math.Round(float64(p.step.tasks)*sum/total)) - given
+		given += shares[i]
+	}
+	return shares
+}
+
+// place deals each tier out over all overlays, or under balanced, over its own.
+func (p *paperRules) place(v *volunteer) int {
+	rank, width := int(v.rank), p.step.width
+	if p.Strategy != job.Balanced {
+		return rank % width
+	}
+	groups := min(len(p.Tiers), width)
+	own := job.Share(width, groups, rank*groups/len(p.crowd))
+	return own.From + rank%own.Len()
+}
+
+func (p *paperRules) claim(v *volunteer) (next float64, ok bool) {
+	if p.step.overlays[v.overlay].unclaimed() == 0 {
+		i := slices.IndexFunc(p.step.overlays, func(o overlay) bool { return o.members == 0 && o.unclaimed() > 0 })
+		if i < 0 {
+			return 0, false
+		}
+		p.move(v, i)
+	}
+	o, s := &p.step.overlays[v.overlay], &p.step
+	overhead := p.RoundTrip * (1 + p.constants.RoundTrips(o.members, min(p.Redistribution, s.consumers)))
+	upload := s.output * p.Upload
+	free := max(p.now, v.slots[v.firstSlot()])
+	// The upload is charged to the slot's next task, so that a task is one event.
+	if v.slots[v.firstSlot()] > s.start {
+		free += upload
+	}
+	v.schedule(p.take(v), free+overhead+s.input*p.Download, s.load)
+	return max(p.now, v.slots[v.firstSlot()]), true
+}
+
+func (p *paperRules) deliver(*volunteer) float64 { return p.now + p.step.output*p.Upload }
+
+func (*paperRules) saved(run) float64   { return 0 }
+func (*paperRules) departed(*volunteer) {}
+func (*paperRules) closed(*Step)        {}

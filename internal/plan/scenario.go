@@ -1,0 +1,135 @@
+// Package plan answers what-if questions about a job: how long it would take
+// with a given crowd, how many volunteers are worth having, and how to arrange
+// them.
+//
+// [Simulate] plays a [Scenario] out task by task, and the same scenario gives
+// the same result every time. [Sweep] runs many and recommends one.
+//
+// It is a model. Tasks of one step are equal, a volunteer's speed is constant,
+// and links are queues; docs/simulation.md compares it with real runs.
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/potluck/potluck/internal/job"
+)
+
+// A Protocol names the rules and costs by which simulated volunteers work.
+type Protocol string
+
+// The protocols.
+const (
+	Potluck Protocol = "potluck"
+	Paper   Protocol = "paper"
+)
+
+// derived stands for a factor that follows from the others.
+const derived = -1
+
+// Bounds that keep a simulation within a laptop's memory and an owner's patience.
+const (
+	maxVolunteers = 1_000_000
+	maxSlots      = 4_000_000 // of the whole crowd
+	maxTasks      = 100_000_000
+	maxTiers      = 1000
+	maxTime       = 1e12
+)
+
+// A Scenario is a job, a crowd and a network. Times are in any one unit; those
+// from a report are in seconds. [Factors] describes each field.
+type Scenario struct {
+	Protocol         Protocol
+	Strategy         job.Strategy
+	Overlays         int
+	ReduceVolunteers int
+	Seed             int
+
+	Volunteers   int
+	Slots        int
+	Tiers        []float64 // how many times longer than MapLoad each takes
+	JoinInterval float64
+	Churn        float64
+	ChurnStart   float64
+	ChurnWindow  float64
+
+	Tasks          int
+	BlockSize      float64
+	MapLoad        float64
+	ReduceRatio    float64
+	Reducers       int
+	ReduceLoad     float64
+	Redistribution int
+
+	Download, Upload float64
+	RoundTrip        float64
+	BootstrapLink    float64
+
+	Heartbeat       float64
+	CheckpointEvery float64
+	Replicas        int
+
+	// sample marks Volunteers as the size of a trial run, not a bound for a sweep.
+	sample bool
+}
+
+// Default returns the setting of Li and Tang's paper, with its workload W.
+func Default() Scenario {
+	return Scenario{
+		Protocol: Potluck, Strategy: job.Plain, Overlays: derived, ReduceVolunteers: derived, Seed: 1,
+
+		Volunteers: 80_000, Slots: 1, Tiers: []float64{1, 2, 3, 4, 5, 6},
+		JoinInterval: 20, Churn: 0.3, ChurnStart: 250_000, ChurnWindow: 30,
+
+		Tasks: 1_400_000, BlockSize: 64e6, MapLoad: 8000,
+		ReduceRatio: 0.2, Reducers: derived, ReduceLoad: derived, Redistribution: 200,
+
+		Download: 20, Upload: 51, RoundTrip: 8, BootstrapLink: 100,
+
+		// The paper has no value for these. Ten round trips keep live claims safe.
+		Heartbeat: 80, CheckpointEvery: 300, Replicas: 2,
+	}
+}
+
+// check reports the first factor that is out of range or at odds with another.
+func (s *Scenario) check() error {
+	for _, f := range Factors {
+		if err := f.Set(&Scenario{}, f.Get(*s)); err != nil {
+			return err
+		}
+	}
+	switch {
+	case s.Volunteers*s.Slots > maxSlots:
+		return fmt.Errorf("volunteers times slots is over %s; lower one of them", count(maxSlots))
+	case s.reducers() > maxTasks:
+		return fmt.Errorf("tasks times reduce-ratio gives over %s reduce tasks; set reducers", count(maxTasks))
+	case s.Strategy == job.MultiRound && s.reducers() == 0:
+		return errors.New("strategy multi-round needs a reduce step; set reducers, or choose another strategy")
+	}
+	return nil
+}
+
+// shuffled returns the map step's output, in blocks.
+func (s *Scenario) shuffled() float64 { return float64(s.Tasks) * s.ReduceRatio }
+
+func (s *Scenario) reducers() int {
+	if s.Reducers != derived {
+		return s.Reducers
+	}
+	return int(math.Ceil(s.shuffled() - 1e-6))
+}
+
+func (s *Scenario) reduceLoad() float64 {
+	if s.ReduceLoad != derived {
+		return s.ReduceLoad
+	}
+	return s.MapLoad * s.shuffled() / float64(max(s.reducers(), 1))
+}
+
+// work returns the job's time on one slot of tier 1. It ignores the strategy,
+// so an extra round earns nothing.
+func (s *Scenario) work() float64 {
+	return float64(s.Tasks)*s.MapLoad + float64(s.reducers())*s.reduceLoad()
+}
