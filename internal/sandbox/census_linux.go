@@ -1,0 +1,106 @@
+package sandbox
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// clockTick is the unit of times in /proc, on every architecture that Go supports.
+const clockTick = 10 * time.Millisecond
+
+// listsChildren reports whether the kernel lists each thread's children, which
+// spares reading about every process on the machine.
+var listsChildren = sync.OnceValue(func() bool {
+	_, err := os.Stat("/proc/thread-self/children")
+	return err == nil
+})
+
+func newCensus() census {
+	if !listsChildren() {
+		return fullCensus()
+	}
+	return func(pid int) (children []int) {
+		threads, _ := numberedEntries(fmt.Sprintf("/proc/%d/task", pid))
+		for _, tid := range threads {
+			list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%d/children", pid, tid))
+			children = append(children, numbers(strings.Fields(string(list)))...)
+		}
+		return children
+	}
+}
+
+// measure returns a process's CPU time, with that of the children it has reaped,
+// and its resident memory. Both are zero if it has gone.
+func measure(pid int) (cpu time.Duration, resident int64) {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	// The process's name may hold anything. The fields after it start at the third.
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	field := func(n int) int64 {
+		if n-3 >= len(fields) {
+			return 0
+		}
+		value, _ := strconv.ParseInt(fields[n-3], 10, 64)
+		return value
+	}
+	const utime, stime, cutime, cstime, rss = 14, 15, 16, 17, 24
+	ticks := field(utime) + field(stime) + field(cutime) + field(cstime)
+	return time.Duration(ticks) * clockTick, field(rss) * int64(os.Getpagesize())
+}
+
+// proportional returns a process's memory with each shared page divided among
+// its sharers. It is dearer than measure, but fair to programs that fork workers.
+func proportional(pid int) int64 {
+	rollup, _ := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
+	var kib int64
+	if _, rest, ok := strings.Cut(string(rollup), "\nPss:"); ok {
+		if _, err := fmt.Sscan(rest, &kib); err == nil {
+			return kib << 10
+		}
+	}
+	_, resident := measure(pid)
+	return resident
+}
+
+// unlinkedBytes returns the disk space of the deleted files that the processes
+// hold open, which is how many programs keep temporary data.
+func unlinkedBytes(pids []int) (total int64) {
+	seen := map[uint64]bool{}
+	for _, pid := range pids {
+		fds, _ := numberedEntries(fmt.Sprintf("/proc/%d/fd", pid))
+		for _, fd := range fds {
+			var stat syscall.Stat_t
+			err := syscall.Stat(fmt.Sprintf("/proc/%d/fd/%d", pid, fd), &stat)
+			if err == nil && stat.Nlink == 0 && !seen[stat.Ino] {
+				seen[stat.Ino] = true
+				total += stat.Blocks * 512
+			}
+		}
+	}
+	return total
+}
+
+// numberedEntries returns the names in a folder that are numbers.
+func numberedEntries(dir string) ([]int, error) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	names, err := f.Readdirnames(0)
+	return numbers(names), err
+}
+
+func numbers(words []string) (list []int) {
+	for _, word := range words {
+		if n, err := strconv.Atoi(word); err == nil {
+			list = append(list, n)
+		}
+	}
+	return list
+}

@@ -1,0 +1,221 @@
+//go:build unix
+
+package sandbox
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/potluck/potluck/internal/job"
+)
+
+// inEachMode runs a test unconfined, and confined where that is possible.
+func inEachMode(t *testing.T, test func(*testing.T, *Sandbox)) {
+	for _, mode := range []Mode{Unconfined, Confined} {
+		t.Run(mode.String(), func(t *testing.T) {
+			if err := checkConfinement(); mode == Confined && err != nil {
+				t.Skip(err)
+			}
+			test(t, open(t, Config{Mode: mode}))
+		})
+	}
+}
+
+// The rewriting of pipelines must not change what a script does, so plain sh is
+// the judge of each.
+func TestScriptsMeanWhatTheyMeanToSh(t *testing.T) {
+	scripts := []string{
+		`tr a-z A-Z`,
+		`awk '{ print $1 "\t" NF }'`,
+		`sed "s/\\(a\\)/\"\1\"/"`,
+		`expr '' : "" \| a\ b`,
+		`sort -r | head -n 1 | tr -d ' '`,
+		`yes | head -n 2`,
+		`head -c 1`,
+		`while read a b; do echo "$b"; done | sort`,
+		`x=$(echo a | tr a b); echo "$x" ` + "`echo c | tr c d`",
+		"cat <<EOF | tr a-z A-Z\nhere $((1 + 2))\nEOF\necho after",
+		"tr a b <<-'EOF' | cat | cat\n\t$a\n\tEOF",
+		`! echo a | grep -q b && echo no`,
+		`echo a | false; echo $?; false | true; echo $?`,
+		`echo a | exit 7`,
+		`set -e; echo a | { false; echo unreachable; }; echo unreachable`,
+		`false; echo $? | cat`,
+		`f() { echo "$1" | tr a b; }; f a | cat # a comment`,
+		`echo a 2>&1 >f | cat; cat f`,
+		`echo a | cat >f & wait; cat f`,
+		`case a in a|b) echo c | cat;; esac`,
+		`touch a.x b.x; ls *.x`,
+		`(cat) | (cat; cat) | ( (cat) )`,
+		`A=1 printenv A`,
+		`command -v absent-program || echo none | cat`,
+		`exit 3`,
+		`head -n 1; exit 3`,
+	}
+	const input = "a b\nc d\n"
+	inEachMode(t, func(t *testing.T, s *Sandbox) {
+		for _, script := range scripts {
+			sh := exec.Command("/bin/sh", "-c", script)
+			sh.Dir, sh.Stdin = t.TempDir(), strings.NewReader(input)
+			want, _ := sh.Output()
+			got, err := run(t, s, Command{Program: job.Program(script)}, input)
+			code := 0
+			if err != nil {
+				code = as[*ExitError](t, err).Code
+			}
+			if got != string(want) || code != sh.ProcessState.ExitCode() {
+				t.Errorf("%s: printed %q and gave %v; sh printed %q and gave %v", script, got, err, want, sh.ProcessState)
+			}
+		}
+	})
+}
+
+func TestAKilledStageFailsTheRun(t *testing.T) {
+	s := open(t, Config{Mode: Unconfined})
+	dir := t.TempDir()
+	write(t, dir, "die", "#!/bin/sh\necho half\nkill -KILL $$\n")
+	for _, script := range []job.Program{
+		`./die | cat`,
+		`cat | ./die | cat`,
+		`exec ./die | cat`,
+		`cd . && ./die 2>/dev/null | cat; true`,
+		`set -e; { ./die; echo more; } | cat`,
+		`echo "$(./die | cat)"`,
+	} {
+		_, err := run(t, s, Command{Program: script, Dir: dir}, "")
+		if exit := as[*ExitError](t, err); exit.Signal != syscall.SIGKILL || !exit.Stage {
+			t.Errorf("%s: got %v", script, err)
+		}
+	}
+	_, err := run(t, s, Command{Program: "./die", Dir: dir}, "")
+	if want := "was killed by signal 9 (killed)"; as[*ExitError](t, err).Error() != want {
+		t.Errorf("got %q, want %q", err, want)
+	}
+}
+
+func TestWhatIsMissingIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "direct", "#!/absent/ruby -w\n")
+	write(t, dir, "through-env", "#!/usr/bin/env -S absent-ruby -w\n")
+	write(t, dir, "crlf", "#!/bin/sh\r\n")
+	if err := os.Chmod(write(t, dir, "no-bit", "#!/bin/sh\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	inEachMode(t, func(t *testing.T, s *Sandbox) {
+		for program, name := range map[job.Program]string{
+			"absent-ruby map.rb":            "absent-ruby",
+			"absent-ruby map.rb | cat":      "absent-ruby",
+			"cat | A=1 absent-ruby >out":    "absent-ruby",
+			"f() { exec absent-ruby; }; f":  "absent-ruby",
+			"./direct":                      "/absent/ruby",
+			"./direct | cat":                "/absent/ruby",
+			"./through-env":                 "absent-ruby",
+			"cd . && ./through-env | wc -l": "absent-ruby",
+			"./crlf":                        "/bin/sh\r",
+			"./no-bit":                      "./no-bit",
+			"./unshipped":                   "./unshipped",
+		} {
+			_, err := run(t, s, Command{Program: program, Dir: dir}, "")
+			if got := as[*StartError](t, err).Name; got != name {
+				t.Errorf("%s: blamed %q, want %q", program, got, name)
+			}
+		}
+		_, err := run(t, s, Command{Program: "cat; exit 127"}, "")
+		if as[*ExitError](t, err).Code != 127 {
+			t.Errorf("a program's own 127 became %v", err)
+		}
+	})
+}
+
+func TestPlainCommandsNeedNoShell(t *testing.T) {
+	for command, want := range map[string][]string{
+		`python3 map.py`:          {"python3", "map.py"},
+		`awk '{ print $1; }' "a"`: {"awk", "{ print $1; }", "a"},
+		`cut -d\  -f2 ''`:         {"cut", "-d ", "-f2", ""},
+	} {
+		var r request
+		if err := r.parse(command); err != nil || !slices.Equal(r.Argv, want) {
+			t.Errorf("%s: runs %q (%v), want %q", command, r.Argv, err, want)
+		}
+	}
+	if err := new(request).parse(`diff <(a) <(b)`); !strings.Contains(as[*ExitError](t, err).Error(), "bash -c") {
+		t.Errorf("bash syntax gave %v", err)
+	}
+}
+
+func TestArgvIsNotReadByAShell(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "cat", `printf '%s|' "$@"`) // shadows the system's, and has no #! line
+	inEachMode(t, func(t *testing.T, s *Sandbox) {
+		expect(t, s, Command{Argv: []string{"cat", "$HOME", "a | b", "\xff"}, Dir: dir}, "", "$HOME|a | b|\xff|")
+	})
+}
+
+func TestCommandsSeeLittleOfTheEnvironment(t *testing.T) {
+	t.Setenv("VOLUNTEERS_TOKEN", "secret")
+	t.Setenv("LC_PAPER", "C")
+	inEachMode(t, func(t *testing.T, s *Sandbox) {
+		dir := t.TempDir()
+		out, err := run(t, s, Command{Program: "env", Dir: dir, Env: []string{"A=1", "A=2=3"}}, "")
+		env := variables(strings.Split(out, "\n"))
+		if err != nil || env["VOLUNTEERS_TOKEN"] != "" || env["LC_PAPER"] != "C" || env["A"] != "2=3" || env["HOME"] != dir {
+			t.Errorf("got %q, %v", out, err)
+		}
+	})
+}
+
+func TestCommandsNeedConsent(t *testing.T) {
+	s, dir := open(t, Config{}), t.TempDir()
+	for _, c := range []Command{{Program: "touch ran", Dir: dir}, {Argv: []string{"touch", "ran"}, Dir: dir}} {
+		_, err := run(t, s, c, "")
+		if !strings.Contains(as[*StartError](t, err).Error(), "--exec") {
+			t.Errorf("the refusal does not name the flag: %v", err)
+		}
+	}
+	if _, err := run(t, s, Command{Program: "a.wasm; touch ran; b.wasm", Dir: dir}, ""); err == nil {
+		t.Error("a script that starts like a module was accepted")
+	}
+	if _, err := run(t, s, Command{Program: "a.wasm ; touch ran", Dir: dir}, ""); err == nil {
+		t.Error("a module followed by a command was accepted")
+	}
+	if isFile(filepath.Join(dir, "ran")) {
+		t.Error("the command ran")
+	}
+	if s.Permits(job.WASM) != nil || s.Permits(job.Builtin) != nil {
+		t.Error("WASM and built-ins need no consent")
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{"a b", "a | b", "cat <<E | b\nx\nE", "f() { a | b; }", "`a|b`", "#", "a \\"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, command string) {
+		var r request
+		if err := r.parse(command); err == nil && len(r.Argv) == 0 {
+			t.Errorf("%q gave neither a command nor an error", command)
+		}
+	})
+}
+
+func BenchmarkStart(b *testing.B) {
+	b.Run("os/exec", func(b *testing.B) {
+		for b.Loop() {
+			if err := exec.Command("cat").Run(); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+	for _, mode := range []Mode{Unconfined, Confined} {
+		for name, program := range map[string]job.Program{"plain": "cat", "pipeline": "cat | cat"} {
+			b.Run(mode.String()+"/"+name, func(b *testing.B) {
+				repeat(b, open(b, Config{Mode: mode}), Command{Program: program, Dir: b.TempDir()})
+			})
+		}
+	}
+}

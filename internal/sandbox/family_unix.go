@@ -1,0 +1,187 @@
+//go:build unix
+
+package sandbox
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+	"golang.org/x/sys/unix"
+)
+
+// A family is a runner's descendants: the processes of its current command.
+type family struct {
+	mu    sync.Mutex // held while forking and while killing
+	group int        // the command's process group, or 0
+	ended bool
+}
+
+// run runs one command, and returns when none of its processes is left.
+func (f *family) run(req *request, stdio [3]*os.File) error {
+	files := stdio[:]
+	stages := make(chan []int, 1)
+	if req.Shell {
+		r, w, err := os.Pipe()
+		if err != nil {
+			closeAll(files...)
+			return err
+		}
+		defer r.Close()
+		files = append(append(files, make([]*os.File, stageFD-len(files))...), w)
+		go func() { stages <- readStages(r) }()
+	} else {
+		stages <- nil
+	}
+	pid, err := f.start(req, files)
+	closeAll(files...)
+	if err != nil {
+		return err
+	}
+	e, err := await(pid)
+	f.kill()
+	if err != nil {
+		return err
+	}
+	e.stages = <-stages
+	return req.judge(e)
+}
+
+func (f *family) start(req *request, files []*os.File) (int, error) {
+	path, err := req.find(req.Argv[0])
+	if err != nil {
+		return 0, err
+	}
+	attr := &syscall.ProcAttr{Dir: req.Dir, Env: req.Env, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	for _, file := range files {
+		attr.Files = append(attr.Files, file.Fd()) // of nil, this means "closed"
+	}
+	fork := func() (err error) {
+		f.group, err = syscall.ForkExec(path, req.Argv, attr)
+		if errors.Is(err, syscall.ENOEXEC) { // a script without #!, as sh would treat it
+			f.group, err = syscall.ForkExec("/bin/sh", slices.Concat([]string{"sh", path}, req.Argv[1:]), attr)
+		}
+		return err
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.ended:
+		return 0, ErrKilled
+	case req.Confined:
+		err = confine(req.Dir, req.Readable, fork)
+	default:
+		err = fork()
+	}
+	if err == nil {
+		return f.group, nil
+	}
+	if missing := req.diagnose(req.Argv[0]); missing != nil {
+		return 0, missing
+	}
+	return 0, &StartError{Name: req.Argv[0], Reason: err.Error()}
+}
+
+// await waits for the process, and meanwhile reaps the orphans that it leaves.
+func await(pid int) (ending, error) {
+	var e ending
+	for {
+		var status syscall.WaitStatus
+		var usage syscall.Rusage
+		reaped, err := syscall.Wait4(-1, &status, 0, &usage)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if err != nil {
+			return e, os.NewSyscallError("wait", err)
+		}
+		peak := int64(usage.Maxrss) //nolint:unconvert // it has 32 bits on some systems
+		if runtime.GOOS != "darwin" {
+			peak *= 1024
+		}
+		e.peak = max(e.peak, peak)
+		switch {
+		case reaped != pid:
+		case status.Signaled():
+			e.signal = status.Signal()
+			return e, nil
+		default:
+			e.code = status.ExitStatus()
+			return e, nil
+		}
+	}
+}
+
+// readStages returns the distinct statuses that a shell's stages report.
+func readStages(r io.Reader) []int {
+	var codes []int
+	for lines := bufio.NewScanner(r); lines.Scan(); {
+		if code, err := strconv.ParseUint(lines.Text(), 10, 8); err == nil && !slices.Contains(codes, int(code)) {
+			codes = append(codes, int(code))
+		}
+	}
+	return codes
+}
+
+// kill ends every descendant. Orphans come to the runner, so it has no
+// descendant once it has no child.
+func (f *family) kill() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.group == 0 {
+		return
+	}
+	_ = syscall.Kill(-f.group, syscall.SIGKILL)
+	f.group = 0
+	for {
+		switch reaped, err := syscall.Wait4(-1, nil, syscall.WNOHANG, nil); {
+		case errors.Is(err, syscall.ECHILD):
+			return
+		case reaped == 0:
+			for _, pid := range newCensus().descendants(os.Getpid()) {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// end kills the current command, and refuses any other.
+func (f *family) end() {
+	f.mu.Lock()
+	f.ended = true
+	f.mu.Unlock()
+	f.kill()
+}
+
+// killSession clears up after a runner that was itself killed, and so led the
+// given session. It kills whole groups, which no fork can outrun.
+func killSession(leader int) {
+	pids, _ := process.Pids()
+	for _, pid := range pids {
+		if session, err := unix.Getsid(int(pid)); err != nil || session != leader {
+			continue
+		}
+		if group, err := unix.Getpgid(int(pid)); err == nil && group > 1 {
+			_ = syscall.Kill(-group, syscall.SIGKILL)
+		}
+	}
+}
+
+// suspend stops a process, or lets it continue.
+func suspend(pid int, stop bool) {
+	signal := syscall.SIGCONT
+	if stop {
+		signal = syscall.SIGSTOP
+	}
+	_ = syscall.Kill(pid, signal)
+}

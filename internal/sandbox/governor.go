@@ -1,0 +1,288 @@
+package sandbox
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/disk"
+)
+
+const (
+	// sampleEvery is the interval between looks at running tasks.
+	sampleEvery = 100 * time.Millisecond
+	// A crowded folder is slow to measure, so the next look waits diskRest times
+	// as long as the last took, up to maxDiskRest.
+	diskRest, maxDiskRest = 50, 3 * time.Second
+)
+
+// A governor samples tasks and holds them to the limits. It sleeps while no work
+// is being done.
+type governor struct {
+	config  Config
+	runners *pool
+	active  chan struct{} // holds a token if work was done since the last sample
+	cancel  context.CancelFunc
+	stopped chan struct{}
+
+	spent    atomic.Bool                // the CPU share is used up
+	diskFull atomic.Pointer[LimitError] // as of the last look
+
+	mu        sync.Mutex
+	budget    budget
+	cpu       map[int]time.Duration // at the last sample, of this process and each runner's tree
+	suspended map[*runner][]int
+	nextDisk  time.Time
+}
+
+// A sample is one task at one moment.
+type sample struct {
+	task     *Process
+	pids     []int
+	resident int64
+}
+
+func newGovernor(c Config, runners *pool) *governor {
+	ctx, cancel := context.WithCancel(context.Background())
+	g := &governor{
+		config: c, runners: runners, cancel: cancel,
+		active: make(chan struct{}, 1), stopped: make(chan struct{}),
+		budget:    budget{cores: c.CPU * float64(runtime.NumCPU())},
+		suspended: map[*runner][]int{},
+	}
+	if g.limitsCPU() || g.limitsDisk() || c.Memory > 0 {
+		go g.run(ctx)
+	} else {
+		close(g.stopped)
+	}
+	return g
+}
+
+func (g *governor) limitsCPU() bool  { return g.config.CPU > 0 && g.config.CPU < 1 }
+func (g *governor) limitsDisk() bool { return g.config.Disk > 0 || g.config.KeepFree }
+
+func (g *governor) close() {
+	g.cancel()
+	<-g.stopped
+	g.spent.Store(false)
+}
+
+func (g *governor) wake() {
+	select {
+	case g.active <- struct{}{}:
+	default:
+	}
+}
+
+func (g *governor) run(ctx context.Context) {
+	defer close(g.stopped)
+	g.look(0)
+	for last := time.Now(); ; {
+		select {
+		case <-g.active:
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(sampleEvery):
+		case <-ctx.Done():
+			return
+		}
+		now := time.Now()
+		if g.look(now.Sub(last)) {
+			g.wake()
+		}
+		last = now
+	}
+}
+
+func (g *governor) pace(ctx context.Context) error {
+	g.wake()
+	for g.spent.Load() && ctx.Err() == nil {
+		select {
+		case <-time.After(sampleEvery / 4):
+		case <-ctx.Done():
+		}
+	}
+	if g.diskFull.Load() != nil {
+		// Space may have been freed since.
+		g.lastLook()
+		if err := g.diskFull.Load(); err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// look takes one sample and acts on it. It reports whether another is needed.
+func (g *governor) look(interval time.Duration) (again bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	samples, cpu := g.sample()
+	if g.limitsCPU() {
+		g.holdCPU(samples, cpu, interval)
+	}
+	if g.config.Memory > 0 {
+		g.holdMemory(samples)
+	}
+	if start := time.Now(); g.limitsDisk() && start.After(g.nextDisk) {
+		g.holdDisk(samples)
+		g.nextDisk = start.Add(min(diskRest*time.Since(start), maxDiskRest))
+	}
+	return len(samples) > 0 || g.spent.Load()
+}
+
+// sample measures the running tasks, and the CPU time so far of this process and
+// of each runner's tree. Idle runners count, for the tasks that they have reaped.
+func (g *governor) sample() (samples []sample, cpu map[int]time.Duration) {
+	cpu = map[int]time.Duration{os.Getpid(): ownCPU()}
+	census := newCensus()
+	for r, task := range g.runners.snapshot() {
+		s := sample{task: task}
+		total, resident := measure(r.pid())
+		if r.wasm {
+			s.pids, s.resident = []int{r.pid()}, resident
+		} else if task != nil {
+			s.pids = census.descendants(r.pid())
+			for _, pid := range s.pids {
+				used, resident := measure(pid)
+				total += used
+				s.resident += resident
+			}
+		}
+		cpu[r.pid()] = total
+		if task != nil {
+			samples = append(samples, s)
+		}
+	}
+	return samples, cpu
+}
+
+func (g *governor) holdCPU(samples []sample, cpu map[int]time.Duration, interval time.Duration) {
+	var used time.Duration
+	for pid, total := range cpu {
+		// A total dips when a child ends between the readings of it and its parent.
+		cpu[pid] = max(total, g.cpu[pid])
+		used += cpu[pid] - g.cpu[pid]
+	}
+	first := g.cpu == nil
+	g.cpu = cpu
+	spent := !first && g.budget.charge(used, interval)
+	g.spent.Store(spent)
+	if !spent {
+		for r := range g.suspended {
+			g.resume(r)
+		}
+		return
+	}
+	for _, s := range samples {
+		// Windows counts suspensions, so each one is undone before it is repeated.
+		if runtime.GOOS == "windows" {
+			g.resume(s.task.runner)
+		}
+		for _, pid := range s.pids {
+			suspend(pid, true)
+		}
+		all := append(g.suspended[s.task.runner], s.pids...)
+		slices.Sort(all)
+		g.suspended[s.task.runner] = slices.Compact(all)
+	}
+}
+
+func (g *governor) resume(r *runner) {
+	for _, pid := range g.suspended[r] {
+		suspend(pid, false)
+	}
+	delete(g.suspended, r)
+}
+
+// release returns a runner to the pool, awake.
+func (g *governor) release(r *runner) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.resume(r)
+	g.runners.release(r)
+	g.wake()
+}
+
+func (g *governor) holdMemory(samples []sample) {
+	held := make([]int64, len(samples))
+	for i, s := range samples {
+		held[i] = s.resident
+	}
+	if sum(held) <= g.config.Memory {
+		return
+	}
+	for i, s := range samples {
+		held[i] = 0
+		for _, pid := range s.pids {
+			held[i] += proportional(pid)
+		}
+	}
+	for i, err := range overMemory(held, g.config.Memory) {
+		samples[i].task.stop(err)
+	}
+}
+
+func (g *governor) holdDisk(samples []sample) {
+	held := make([]int64, len(samples))
+	for i, s := range samples {
+		held[i] = unlinkedBytes(s.pids)
+	}
+	breach, excess := g.readDisk(sum(held)).breach(g.config.Disk)
+	g.diskFull.Store(breach)
+	if breach == nil {
+		return
+	}
+	for i, s := range samples {
+		held[i] += folderBytes(s.task.dir)
+	}
+	for _, i := range overDisk(held, excess) {
+		err := *breach
+		err.Shared = len(samples) > 1 && held[i] <= err.Limit
+		samples[i].task.stop(&err)
+	}
+}
+
+func (g *governor) readDisk(unlinked int64) diskUse {
+	var use diskUse
+	if g.config.Disk > 0 {
+		use.used = unlinked + folderBytes(g.config.Dir)
+		if g.config.Stored != nil {
+			use.used += g.config.Stored()
+		}
+	}
+	if g.config.KeepFree {
+		if usage, err := disk.Usage(g.config.Dir); err == nil {
+			use.free, use.size = int64(usage.Free), int64(usage.Total)
+		}
+	}
+	return use
+}
+
+// lastLook checks the disk at once, so that a task cannot pass the limit by
+// ending between two samples.
+func (g *governor) lastLook() {
+	if !g.limitsDisk() {
+		return
+	}
+	if breach, _ := g.readDisk(0).breach(g.config.Disk); breach == nil {
+		g.diskFull.Store(nil)
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	samples, _ := g.sample()
+	g.holdDisk(samples)
+}
+
+// reclaim empties the folder of a task that was stopped for its use of the disk.
+func (g *governor) reclaim(dir string) {
+	if rel, ok := beneath(g.config.Dir, dir); ok && rel != "." {
+		emptyFolder(dir)
+	}
+}

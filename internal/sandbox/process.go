@@ -1,0 +1,92 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+)
+
+// A Process is a running program with everything that it has started.
+type Process struct {
+	dir    string
+	runner *runner
+	done   chan struct{}
+
+	mu      sync.Mutex
+	settled bool // err is final, and the runner is no longer this task's to stop
+	err     error
+}
+
+func (s *Sandbox) start(ctx context.Context, req request, stdio [3]*os.File) (*Process, error) {
+	// An idle runner may have been killed from outside. That is no fault of the
+	// task's, so it gets another.
+	const tries = 3
+	var err error
+	for range tries {
+		p := &Process{dir: req.Dir, done: make(chan struct{})}
+		if err := s.runners.assign(p, req.WASM); err != nil {
+			return nil, err
+		}
+		if err = p.runner.send(req, stdio); err == nil {
+			s.governor.wake()
+			go s.supervise(ctx, p)
+			return p, nil
+		}
+		p.runner.stop()
+	}
+	return nil, outcomeOf(err).err()
+}
+
+// supervise waits for the runner's answer, and settles the task's result.
+func (s *Sandbox) supervise(ctx context.Context, p *Process) {
+	defer close(p.done)
+	defer context.AfterFunc(ctx, func() { p.stop(context.Cause(ctx)) })()
+
+	var o outcome
+	if err := p.runner.answers.Decode(&o); err != nil {
+		p.runner.stop()
+		<-p.runner.gone
+		p.settle(p.runner.lost())
+	} else {
+		s.governor.lastLook()
+		if p.settle(o.err()) {
+			s.governor.release(p.runner)
+			return
+		}
+		<-p.runner.gone
+	}
+	if limit, ok := errors.AsType[*LimitError](p.err); ok && limit.Resource != Memory {
+		s.governor.reclaim(p.dir)
+	}
+}
+
+// settle makes err the result, unless there already is one.
+func (p *Process) settle(err error) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.settled {
+		return false
+	}
+	p.settled, p.err = true, err
+	return true
+}
+
+// stop ends the task for the given reason, unless it has ended.
+func (p *Process) stop(reason error) {
+	if p.settle(reason) {
+		p.runner.stop()
+	}
+}
+
+// Kill ends all of the task's processes, without waiting. It does nothing to a
+// task that has ended.
+func (p *Process) Kill() { p.stop(ErrKilled) }
+
+// Wait returns when all of the task's processes have gone. The error is nil if
+// the program succeeded; an [*ExitError], [*StartError] or [*LimitError];
+// [ErrKilled]; or the cause of the context given to Start.
+func (p *Process) Wait() error {
+	<-p.done
+	return p.err
+}

@@ -1,0 +1,180 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/potluck/potluck/internal/job"
+)
+
+// A request is all that a runner needs to know to run one program.
+type request struct {
+	Argv []string
+	// Commands, if Argv runs a shell, are the programs that its script names.
+	Commands []string
+	Shell    bool
+	WASM     bool
+	Dir      string
+	Env      []string
+	Seed     string
+
+	Confined    bool
+	Readable    []string
+	LowPriority bool
+	Memory      int64
+	CacheDir    string
+}
+
+// An outcome is a runner's answer to a request. At most one error is set.
+type outcome struct {
+	Exit  *ExitError
+	Start *StartError
+	Limit *LimitError
+}
+
+func (o outcome) err() error {
+	switch {
+	case o.Limit != nil:
+		return o.Limit
+	case o.Start != nil:
+		return o.Start
+	case o.Exit != nil:
+		return o.Exit
+	}
+	return nil
+}
+
+// outcomeOf sorts err by kind. An error of no known kind is this machine's.
+func outcomeOf(err error) outcome {
+	var o outcome
+	if err != nil && !errors.As(err, &o.Limit) && !errors.As(err, &o.Start) && !errors.As(err, &o.Exit) {
+		o.Start = &StartError{Reason: fmt.Sprintf("cannot run the task: %v", err)}
+	}
+	return o
+}
+
+// request decides how c is to be run, if it may be.
+func (s *Sandbox) request(c Command) (request, error) {
+	dir, err := filepath.Abs(c.Dir)
+	if err != nil {
+		return request{}, err
+	}
+	req := request{
+		Argv: c.Argv, Dir: dir, Seed: c.Seed,
+		LowPriority: s.config.LowPriority, Memory: s.config.Memory, CacheDir: s.config.CacheDir,
+	}
+	runtime := c.Program.Runtime()
+	if len(c.Argv) > 0 {
+		runtime = job.Shell
+		if strings.HasSuffix(c.Argv[0], ".wasm") {
+			runtime = job.WASM
+		}
+	}
+	if err := s.Permits(runtime); err != nil {
+		return req, err
+	}
+	req.WASM = runtime == job.WASM
+	switch {
+	case runtime == job.Builtin:
+		return req, fmt.Errorf("%q is built in, and needs no process", c.Program)
+	case len(c.Argv) == 0:
+		if err := req.parse(string(c.Program)); err != nil {
+			return req, err
+		}
+	case !req.WASM && filepath.Base(c.Argv[0]) == c.Argv[0] && isFile(filepath.Join(dir, c.Argv[0])):
+		req.Argv = append([]string{"./" + c.Argv[0]}, c.Argv[1:]...)
+	}
+	if req.WASM {
+		req.Env = guestEnv(c.Env, c.Dir)
+		return req, nil
+	}
+	env := commandEnv(os.Environ(), c.Env, dir)
+	if s.config.Mode == Confined {
+		req.Confined, req.Readable = true, slices.Concat(systemPaths(), s.config.AllowRead)
+		env["PATH"] = readablePath(env["PATH"], append([]string{dir}, req.Readable...))
+	}
+	req.Env = pairs(env)
+	return req, nil
+}
+
+// commandEnv returns a command's environment: the few harmless variables of the
+// host's, then the task's own.
+func commandEnv(host, task []string, dir string) map[string]string {
+	env := map[string]string{"HOME": dir, "TMPDIR": dir, "TMP": dir, "TEMP": dir}
+	for name, value := range variables(host) {
+		// Windows spells these names in any case, and starts little without the last two.
+		switch upper := strings.ToUpper(name); {
+		case upper == "PATH", upper == "PATHEXT", upper == "SYSTEMROOT":
+			env[upper] = value
+		case name == "LANG", name == "LANGUAGE", strings.HasPrefix(name, "LC_"):
+			env[name] = value
+		}
+	}
+	maps.Copy(env, variables(task))
+	return env
+}
+
+// guestEnv returns a module's environment, in which dir is the root.
+func guestEnv(task []string, dir string) []string {
+	env := variables(task)
+	for name, value := range env {
+		if rel, ok := beneath(dir, value); ok && filepath.IsAbs(value) {
+			env[name] = filepath.ToSlash(filepath.Join("/", rel))
+		}
+	}
+	return pairs(env)
+}
+
+// readablePath drops from a search path the folders that a confined command
+// cannot read, so that it finds the system's python3 rather than the user's.
+func readablePath(path string, readable []string) string {
+	dirs := slices.DeleteFunc(filepath.SplitList(path), func(dir string) bool {
+		return filepath.IsAbs(dir) && !within(readable, dir)
+	})
+	if len(dirs) == 0 {
+		return "/usr/bin:/bin"
+	}
+	return strings.Join(dirs, string(filepath.ListSeparator))
+}
+
+func variables(pairs []string) map[string]string {
+	env := make(map[string]string, len(pairs))
+	for _, pair := range pairs {
+		if name, value, ok := strings.Cut(pair, "="); ok && name != "" {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+func pairs(env map[string]string) []string {
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, name+"="+env[name])
+	}
+	return list
+}
+
+// beneath returns path relative to dir, if it is dir or lies under it.
+func beneath(dir, path string) (rel string, ok bool) {
+	rel, err := filepath.Rel(dir, path)
+	return rel, err == nil && filepath.IsLocal(rel)
+}
+
+// within reports whether path lies under any of the roots.
+func within(roots []string, path string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool {
+		_, ok := beneath(root, path)
+		return ok
+	})
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}

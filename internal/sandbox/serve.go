@@ -1,0 +1,111 @@
+package sandbox
+
+import (
+	"encoding/gob"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+)
+
+// RunnerName is the name under which runners appear among the machine's
+// processes. It differs from the executable's so that killing that by name
+// leaves the runners to clear up.
+const RunnerName = "task-runner"
+
+// protocol is a runner's only argument: the version of its messages. It matters
+// when the executable is replaced while a node runs.
+const protocol = "potluck-runner/1"
+
+// mainCalled shows that a copy of this executable would become a runner, rather
+// than start the whole program again.
+var mainCalled atomic.Bool
+
+// Main must be the first call in main, and in TestMain. If this process was
+// started as a runner, Main serves tasks and exits. Otherwise it returns at once.
+func Main() {
+	if len(os.Args) != 2 || os.Args[0] != RunnerName {
+		mainCalled.Store(true)
+		return
+	}
+	if err := serve(os.Args[1]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// An order is a request with the task's standard input, output and error.
+type order struct {
+	request
+	stdio [3]*os.File
+}
+
+// serve runs the node's requests, one at a time. The link closes when the node
+// kills the task or dies; either way, nothing is left behind.
+func serve(version string) error {
+	if version != protocol {
+		return fmt.Errorf("the executable was replaced by another version; restart the node")
+	}
+	// A signal meant for the node must not end its tasks before it has saved them.
+	// Catching signals, unlike ignoring them, is not inherited.
+	signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	link, err := becomeRunner()
+	if err != nil {
+		return err
+	}
+	var (
+		orders   = receive(link)
+		answers  = gob.NewEncoder(link)
+		commands family
+		modules  host
+		lower    sync.Once
+	)
+	defer commands.end()
+	for o := range orders {
+		if o.LowPriority {
+			lower.Do(lowerRunner)
+		}
+		run := commands.run
+		if o.WASM {
+			run = modules.run
+		}
+		done := make(chan error, 1)
+		go func() { done <- run(&o.request, o.stdio) }()
+		select {
+		case <-orders:
+			return nil
+		case err := <-done:
+			if err := answers.Encode(outcomeOf(err)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// receive delivers orders until the link closes.
+func receive(link *link) <-chan order {
+	orders := make(chan order)
+	go func() {
+		defer close(orders)
+		requests := gob.NewDecoder(link)
+		for {
+			var o order
+			var err error
+			if o.stdio, err = link.receiveFiles(); err != nil || requests.Decode(&o.request) != nil {
+				return
+			}
+			orders <- o
+		}
+	}()
+	return orders
+}
+
+func closeAll(files ...*os.File) {
+	for _, f := range files {
+		_ = f.Close()
+	}
+}
