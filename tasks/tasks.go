@@ -18,5 +18,9 @@ type Round = jobfile.Round
 type UsageError = jobfile.UsageError
 
 // Load reads a TOML job file. Paths in it are relative to the file's folder,
-// which becomes the job's Dir. Every error is a [*UsageError].
-func Load(path string) (Job, error) { return jobfile.Load(path) }
+// which becomes the job's Dir. Its report key is for the command line, and is
+// ignored. Every error is a [*UsageError].
+func Load(path string) (Job, error) {
+	j, _, err := jobfile.Read(path)
+	return j, err
+}

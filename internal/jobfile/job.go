@@ -3,7 +3,7 @@
 //
 // Every default and every refusal that does not need the input's bytes is
 // decided here, from the description and the input's size alone, so that the
-// crowd never shapes the output. Only [Load] touches the disk.
+// crowd never shapes the output. Only [Read] touches the disk.
 package jobfile
 
 import (

@@ -20,24 +20,33 @@ import (
 // fileVersion is the format of job files. One without a version key has version 1.
 const fileVersion = 1
 
-// Load reads a TOML job file, whose folder becomes the job's Dir.
-func Load(path string) (Job, error) {
+// Read reads a TOML job file, whose folder becomes the job's Dir. It also returns
+// the absolute path at which the file asks for a report, if it does.
+func Read(path string) (j Job, report string, _ error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return Job{}, Usagef("cannot read the job file: %w", err)
+		return Job{}, "", Usagef("cannot read the job file: %w", err)
 	}
-	j, err := parse(data)
+	f, err := parse(data)
 	if err != nil {
-		return Job{}, Usagef("%s: %w", path, err)
+		return Job{}, "", Usagef("%s: %w", path, err)
 	}
-	j.Dir = filepath.Dir(Path(Job{}, path))
-	return j, nil
+	if f.Dir = filepath.Dir(Path(Job{}, path)); f.report != "" {
+		report = Path(f.Job, f.report)
+	}
+	return f.Job, report, nil
+}
+
+// A file is what a job file holds.
+type file struct {
+	Job
+	report string
 }
 
 // A table is a TOML table as decoded, or the fields that its keys fill.
 type table = map[string]any
 
-func jobKeys(j *Job) table {
+func jobKeys(j *file) table {
 	return table{
 		"name": &j.Name, "input": &j.Input, "include": &j.Include, "exclude": &j.Exclude,
 		"input-format": &j.InputFormat, "header": &j.Header,
@@ -50,7 +59,7 @@ func jobKeys(j *Job) table {
 		"replicas": &j.Replicas, "heartbeat": &j.Heartbeat, "verify": &j.Verify, "wait-for": &j.WaitFor,
 		"placement": &j.Placement, "wma-window": &j.WMAWindow, "strategy": &j.Strategy,
 		"overlays": &j.Overlays, "reduce-volunteers": &j.ReduceVolunteers, "reduce-again": &j.ReduceAgain,
-		"every": &j.Every,
+		"every": &j.Every, "report": &j.report,
 	}
 }
 
@@ -62,27 +71,27 @@ func roundKeys(r *Round) table {
 	}
 }
 
-func parse(data []byte) (Job, error) {
+func parse(data []byte) (file, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		return Job{}, err
+		return file{}, err
 	}
 	var top table
 	if err := toml.Unmarshal(data, &top); err != nil {
-		return Job{}, syntaxError(err)
+		return file{}, syntaxError(err)
 	}
 	lines := keyLines(data)
 	if v, ok := top["version"]; ok && v != int64(fileVersion) {
-		return Job{}, lines.errorf(0, "version", "this potluck reads job files of version %d, not %#v; upgrade it", fileVersion, v)
+		return file{}, lines.errorf(0, "version", "this potluck reads job files of version %d, not %#v; upgrade it", fileVersion, v)
 	}
 	rounds, err := roundTables(top["round"])
 	if err != nil {
-		return Job{}, lines.errorf(0, "round", "%w", err)
+		return file{}, lines.errorf(0, "round", "%w", err)
 	}
 	delete(top, "version")
 	delete(top, "round")
 
-	j := Job{Rounds: make([]Round, max(len(rounds), 1))}
+	j := file{Job: Job{Rounds: make([]Round, max(len(rounds), 1))}}
 	fields, misplaced, advice := jobKeys(&j), roundKeys(&Round{}), "belongs in a [[round]] table, since this file has some"
 	if len(rounds) == 0 {
 		fields = roundKeys(&j.Rounds[0])
@@ -93,12 +102,12 @@ func parse(data []byte) (Job, error) {
 		}
 	}
 	if err := lines.fill(0, top, fields, misplaced, advice); err != nil {
-		return Job{}, err
+		return file{}, err
 	}
 	for i, round := range rounds {
 		advice = "is a setting of the whole job; move it above the first [[round]]"
-		if err := lines.fill(i+1, round, roundKeys(&j.Rounds[i]), jobKeys(&Job{}), advice); err != nil {
-			return Job{}, err
+		if err := lines.fill(i+1, round, roundKeys(&j.Rounds[i]), jobKeys(&file{}), advice); err != nil {
+			return file{}, err
 		}
 	}
 	return j, nil
