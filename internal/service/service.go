@@ -1,0 +1,64 @@
+// Package service makes a volunteer start whenever its user logs in.
+//
+// The service is always the user's own, and needs no administrator: a systemd
+// user unit on Linux, a launch agent on macOS, and a login entry on Windows. It
+// is restarted after a crash, except on Windows, but not after the volunteer
+// leaves. Only the systemd unit is tested, against a stand-in for systemctl.
+package service
+
+import (
+	"errors"
+	"fmt"
+	"os"
+)
+
+// name is what the service manager calls the service.
+const name = "potluck"
+
+// ErrNotInstalled reports that there is no service to uninstall.
+var ErrNotInstalled = errors.New("the potluck service is not installed")
+
+// A Config says what the service runs.
+type Config struct {
+	// Args are this executable's arguments, starting with "join". Other users can
+	// see them in the list of processes, so they should not hold the invite.
+	Args []string
+}
+
+// Install sets up the service in place of any earlier one, to run in the current
+// folder with the current PATH. It returns a sentence for the user.
+func Install(c Config) (note string, err error) {
+	path, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	dir, err := os.Getwd()
+	if err != nil {
+		return "", err
+	}
+	if err := Uninstall(); err != nil && !errors.Is(err, ErrNotInstalled) {
+		return "", err
+	}
+	note, err = install(command{path: path, args: c.Args, dir: dir, searchPath: os.Getenv("PATH")})
+	if err != nil {
+		return "", fmt.Errorf("cannot install the service: %w; you can still run `potluck join` yourself", err)
+	}
+	return note, nil
+}
+
+// Uninstall stops the service and removes it. The volunteer's data stays.
+func Uninstall() error {
+	err := uninstall()
+	if err != nil && !errors.Is(err, ErrNotInstalled) {
+		return fmt.Errorf("cannot remove the service: %w", err)
+	}
+	return err
+}
+
+// A command is how the service's process is started.
+type command struct {
+	path       string
+	args       []string
+	dir        string
+	searchPath string // tasks find their interpreters by it
+}
