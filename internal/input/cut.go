@@ -31,6 +31,7 @@ type cutter struct {
 	lines  int // if not 0, it decides instead of size
 	// seekFrom is the block size from which it pays to find the cuts first, and hash in parallel.
 	seekFrom int64
+	once     bool  // stop after the first block
 	tags     *tags // if not nil, records take the place of lines
 }
 
@@ -186,6 +187,9 @@ func (c *cutter) stream(ctx context.Context, text io.Reader) (layout, error) {
 	for len(l.blocks) <= job.MaxTasks {
 		if c.lines == 0 {
 			s.room = c.size - (l.size - start)
+		}
+		if c.once && len(l.blocks) > 0 {
+			return l, nil
 		}
 		if !s.Scan() {
 			if l.size > start {

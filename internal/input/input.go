@@ -11,6 +11,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"runtime"
 	"slices"
 	"sort"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -63,14 +65,27 @@ type Plan struct {
 //
 // Whatever is wrong with j or its files is a [*jobfile.UsageError].
 func Prepare(ctx context.Context, id job.ID, j jobfile.Job, store *blob.Store, spoolDir string, ignore ...string) (*Plan, error) {
-	p := &Plan{cutter: newCutter(j), spool: newSpool(spoolDir)}
-	if err := p.prepare(ctx, id, j, store, ignore); err != nil {
-		return nil, errors.Join(err, p.Close())
+	return prepare(ctx, id, j, store, newCutter(j), newSpool(spoolDir), ignore)
+}
+
+// PrepareFirst is [Prepare] for a trial. Its plan has only the first block, of at
+// most the given number of lines, and it reads little more than that.
+func PrepareFirst(ctx context.Context, id job.ID, j jobfile.Job, lines int, store *blob.Store, spoolDir string) (*Plan, error) {
+	c := newCutter(j)
+	c.lines, c.once = min(cmp.Or(c.lines, lines), lines), true
+	return prepare(ctx, id, j, store, c, newSpool(spoolDir), nil)
+}
+
+func prepare(ctx context.Context, id job.ID, j jobfile.Job, store *blob.Store, c *cutter, s *spool, ignore []string) (*Plan, error) {
+	p := &Plan{cutter: c, spool: s}
+	if err := p.fill(ctx, id, j, store, ignore); err != nil {
+		_ = p.Close() // the first error is the one to tell
+		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Plan) prepare(ctx context.Context, id job.ID, j jobfile.Job, store *blob.Store, ignore []string) error {
+func (p *Plan) fill(ctx context.Context, id job.ID, j jobfile.Job, store *blob.Store, ignore []string) error {
 	if err := jobfile.Validate(j); err != nil {
 		return err
 	}
@@ -104,7 +119,7 @@ func (p *Plan) prepare(ctx context.Context, id job.ID, j jobfile.Job, store *blo
 	return nil
 }
 
-// scan cuts and hashes the files on all cores.
+// scan cuts and hashes the files.
 func (p *Plan) scan(ctx context.Context, files []File) error {
 	for _, file := range files {
 		if file.Pipe {
@@ -116,21 +131,47 @@ func (p *Plan) scan(ctx context.Context, files []File) error {
 		}
 		p.sources = append(p.sources, &source{File: file, cutter: p.cutter})
 	}
-	g, running := errgroup.WithContext(ctx)
+	scan := p.scanAll
+	if p.cutter.once {
+		scan = p.scanFirst
+	}
+	if err := scan(ctx); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	p.index()
+	return nil
+}
+
+func (p *Plan) scanAll(ctx context.Context) error {
+	var blocks atomic.Int64
+	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(runtime.GOMAXPROCS(0))
 	for _, src := range p.sources {
-		g.Go(func() error { return src.scan(running, p.spool) })
+		g.Go(func() error {
+			if err := src.scan(ctx, p.spool); err != nil {
+				return err
+			}
+			if blocks.Add(int64(len(src.blocks))) > job.MaxTasks {
+				return jobfile.Usagef("%w", errTooManyTasks)
+			}
+			return nil
+		})
 	}
-	if err := g.Wait(); ctx.Err() != nil {
-		return ctx.Err()
-	} else if err != nil {
-		return err
+	return g.Wait()
+}
+
+func (p *Plan) scanFirst(ctx context.Context) error {
+	for i, src := range p.sources {
+		if err := src.scan(ctx, p.spool); err != nil || len(src.blocks) > 0 {
+			p.sources = p.sources[i : i+1]
+			return err
+		}
 	}
-	return p.index()
+	return nil
 }
 
 // index numbers the blocks.
-func (p *Plan) index() error {
+func (p *Plan) index() {
 	p.tasks = map[job.Ref]int{}
 	var decoded int64
 	for _, src := range p.sources {
@@ -139,15 +180,11 @@ func (p *Plan) index() error {
 			p.tasks[b.ref] = len(p.Blocks)
 			p.Blocks = append(p.Blocks, job.Block{Ref: b.ref, Path: src.Name, Offset: b.offset, Header: src.header})
 		}
-		if len(p.Blocks) > job.MaxTasks {
-			return jobfile.Usagef("%w", errTooManyTasks)
-		}
 		if !src.inPlace {
 			decoded += src.size
 		}
 	}
 	p.Sequential = decoded > int64(p.spool.pages)*pageSize
-	return nil
 }
 
 func (p *Plan) bytes() (n int64) {
@@ -235,13 +272,14 @@ func (p *Plan) Describe(task int) string {
 	if b.Ref.Size > maxQuoted || p.Sequential {
 		return place
 	}
-	if text, err := p.bytesOf(b.Ref); err == nil {
+	if text, err := p.Read(b.Ref); err == nil {
 		place += ": " + printable(string(bytes.TrimRight(text, "\r\n")))
 	}
 	return place
 }
 
-func (p *Plan) bytesOf(ref job.Ref) ([]byte, error) {
+// Read returns all of a block.
+func (p *Plan) Read(ref job.Ref) ([]byte, error) {
 	r, err := p.Open(ref)
 	if err != nil {
 		return nil, err
