@@ -167,3 +167,17 @@ func FuzzReceive(f *testing.F) {
 		}
 	})
 }
+
+func TestTheRosterListsEachLiveNodeOnce(t *testing.T) {
+	roster, live := Roster(filepath.Join(t.TempDir(), "running")), t.TempDir()
+	serve(t, live, func(context.Context, Request) (Reply, error) { return Reply{Status: Status{StateDir: live}}, nil })
+	for _, dir := range []string{live, t.TempDir(), live} {
+		must(roster.Add(&Folder{Dir: dir}))
+	}
+	if got := must(roster.Statuses(t.Context())); len(got) != 1 || got[0].StateDir != live {
+		t.Errorf("got %+v", got)
+	}
+	if entries := must(os.ReadDir(string(roster))); len(entries) != 2 {
+		t.Errorf("%d entries remain, want the dead node's gone", len(entries))
+	}
+}
