@@ -102,14 +102,14 @@ func (o *Owner) AwaitStep(step int, what string, ok func(status.Step) bool) stat
 }
 
 // Join starts a volunteer with one slot that runs shell commands, and does not
-// step back for a busy machine or a battery. Later flags override these. The
+// step back for a busy, hot or unplugged machine. Later flags override these. The
 // same name gets the same state folder.
 func (r *Rig) Join(invite, name string, args ...string) *Node {
 	r.t.Helper()
 	dir := r.nodePath("volunteer-%x", name)
 	supplied := []string{
 		"join", invite, "--name", name, "--state-dir", dir, "--slots", "1",
-		"--exec", "unconfined", "--busy-above", "off", "--on-battery", "run",
+		"--exec", "unconfined", "--busy-above", "off", "--on-battery", "run", "--max-temperature", "off",
 	}
 	return &Node{Process: r.Start(name, append(supplied, args...)...), StateDir: dir}
 }
