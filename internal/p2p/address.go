@@ -1,0 +1,173 @@
+package p2p
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+	ma "github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
+)
+
+const (
+	maxAddrs   = 12  // addresses kept for one peer
+	maxAddrLen = 400 // a longest host name and a relay's ID fit
+)
+
+// Everywhere is the address to listen on for a free port on every interface.
+const Everywhere = "0"
+
+// ParseListen reads an address to listen on, given as a multiaddr, as HOST:PORT
+// or as a port, and returns it as a multiaddr. No host means every interface.
+func ParseListen(text string) (string, error) {
+	a, err := parseListen(text)
+	return a.String(), err
+}
+
+func parseListen(text string) (ma.Multiaddr, error) {
+	a := parseEndpoint(text)
+	if !ipOf(a).IsValid() {
+		return nil, fmt.Errorf("cannot listen on %q: give a port (4001), an IP address of this machine with a port "+
+			"(192.168.1.5:4001), or a TCP multiaddr (/ip4/0.0.0.0/tcp/4001)", text)
+	}
+	return a, nil
+}
+
+// ParseAnnounce reads an address for Config.Announce, and returns it as a multiaddr.
+func ParseAnnounce(text string) (string, error) {
+	a, err := parseAnnounce(text)
+	return a.String(), err
+}
+
+func parseAnnounce(text string) (ma.Multiaddr, error) {
+	a := parseEndpoint(text)
+	if a == nil || ipOf(a).IsUnspecified() || portOf(a) == "0" {
+		return nil, fmt.Errorf("cannot announce %q: give the host and port that others should dial "+
+			"(example.org:4001), or a TCP multiaddr (/ip4/203.0.113.7/tcp/4001)", text)
+	}
+	return a, nil
+}
+
+// parseEndpoint returns a host with a TCP port, or nil.
+func parseEndpoint(text string) ma.Multiaddr {
+	if text = strings.TrimSpace(text); !strings.HasPrefix(text, "/") {
+		host, port, err := net.SplitHostPort(text)
+		if err != nil {
+			host, port = "", text
+		}
+		if host = cmp.Or(host, "0.0.0.0"); host == "localhost" {
+			host = "127.0.0.1"
+		}
+		family := "dns"
+		if ip, err := netip.ParseAddr(host); err == nil {
+			family = familyOf(ip)
+		}
+		text = "/" + family + "/" + host + "/tcp/" + port
+	}
+	if a, err := ma.NewMultiaddr(text); err == nil && isEndpoint(a) {
+		return a
+	}
+	return nil
+}
+
+func familyOf(ip netip.Addr) string {
+	if ip.Is4() {
+		return "ip4"
+	}
+	return "ip6"
+}
+
+// endpoint returns the multiaddr of a TCP port, or nil if either part is invalid.
+func endpoint(ip netip.Addr, port string) ma.Multiaddr {
+	a, _ := ma.NewMultiaddr("/" + familyOf(ip) + "/" + ip.String() + "/tcp/" + port)
+	return a
+}
+
+func isEndpoint(a ma.Multiaddr) bool {
+	hosts := []int{ma.P_IP4, ma.P_IP6, ma.P_DNS, ma.P_DNS4, ma.P_DNS6}
+	return len(a) == 2 && slices.Contains(hosts, a[0].Code()) && a[1].Code() == ma.P_TCP
+}
+
+func isCircuit(a ma.Multiaddr) bool {
+	return slices.ContainsFunc(a, func(c ma.Component) bool { return c.Code() == ma.P_CIRCUIT })
+}
+
+// circuitVia is the address of anyone who holds a reservation at the relay.
+func circuitVia(relay peer.ID) ma.Multiaddr {
+	return ma.StringCast("/p2p/" + relay.String() + "/p2p-circuit")
+}
+
+// splitCircuit takes ENDPOINT/p2p/RELAY/p2p-circuit apart.
+func splitCircuit(a ma.Multiaddr) (at ma.Multiaddr, relay peer.ID, ok bool) {
+	if len(a) != 4 || !isEndpoint(a[:2]) || a[2].Code() != ma.P_P2P || a[3].Code() != ma.P_CIRCUIT {
+		return nil, "", false
+	}
+	return a[:2:2], peer.ID(a[2].RawValue()), true
+}
+
+// ipOf returns the IP address that a begins with; it is invalid for a host name.
+func ipOf(a ma.Multiaddr) netip.Addr {
+	if len(a) == 0 || a[0].Code() != ma.P_IP4 && a[0].Code() != ma.P_IP6 {
+		return netip.Addr{}
+	}
+	ip, _ := netip.AddrFromSlice(a[0].RawValue())
+	return ip.Unmap()
+}
+
+func portOf(a ma.Multiaddr) string {
+	port, _ := a.ValueForProtocol(ma.P_TCP)
+	return port
+}
+
+func portNumber(a ma.Multiaddr) int {
+	port, _ := strconv.Atoi(portOf(a))
+	return port
+}
+
+func isLoopback(a ma.Multiaddr) bool { return ipOf(a).IsLoopback() }
+
+func allLoopback(addrs []ma.Multiaddr) bool {
+	return !slices.ContainsFunc(addrs, func(a ma.Multiaddr) bool { return !isLoopback(a) })
+}
+
+// isPublic reports whether an address may work beyond the local network.
+func isPublic(a ma.Multiaddr) bool { return !manet.IsPrivateAddr(a) }
+
+// dialable decides whether to dial an endpoint that a peer named. Link-local
+// addresses are never peers, and one of them serves a cloud machine's credentials.
+func dialable(a ma.Multiaddr, confined bool) bool {
+	ip := ipOf(a)
+	return isEndpoint(a) && (ip.IsLoopback() || !confined && (ip.IsGlobalUnicast() || !ip.IsValid()))
+}
+
+// parseAddrs keeps the first few well-formed addresses of a peer.
+func parseAddrs(texts []string) []ma.Multiaddr {
+	var addrs []ma.Multiaddr
+	for _, text := range texts {
+		if len(text) > maxAddrLen || len(addrs) == maxAddrs {
+			continue
+		}
+		a, _ := ma.NewMultiaddr(text)
+		if _, _, relayed := splitCircuit(a); (relayed || isEndpoint(a)) && !ma.Contains(addrs, a) {
+			addrs = append(addrs, a)
+		}
+	}
+	return addrs
+}
+
+func formatAddrs(addrs []ma.Multiaddr) []string {
+	texts := make([]string, len(addrs))
+	for i, a := range addrs {
+		texts[i] = a.String()
+	}
+	return texts
+}
+
+// CleanAddrs returns the first few distinct, well-formed addresses among those
+// that a peer claims.
+func CleanAddrs(texts []string) []string { return formatAddrs(parseAddrs(texts)) }

@@ -1,0 +1,82 @@
+package transfer
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/potluck/potluck/internal/job"
+)
+
+// The bounds are per peer, so that a frozen one holds nothing that others need.
+const (
+	maxCalling = 32 // transfers started with one peer; more wait their turn
+	maxServing = 4 * maxCalling
+)
+
+// A partner is what the transfers with one peer have in common.
+type partner struct {
+	users   int // guarded by Service.mu
+	turns   chan struct{}
+	serving atomic.Int64
+	stalls  atomic.Int64
+	heard   stopwatch // since any bytes came from the peer
+}
+
+func (s *Service) meet(peer job.Peer) *partner {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.partners[peer]
+	if p == nil {
+		p = &partner{turns: make(chan struct{}, maxCalling)}
+		s.partners[peer] = p
+	}
+	p.users++
+	return p
+}
+
+func (s *Service) part(peer job.Peer, p *partner) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.users--; p.users == 0 {
+		delete(s.partners, peer)
+	}
+}
+
+// takeTurn waits for room to start a transfer. If the peer stalls meanwhile, it
+// fails at once instead of spending the patience again.
+func (p *partner) takeTurn(ctx context.Context) error {
+	stalls := p.stalls.Load()
+	select {
+	case p.turns <- struct{}{}:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	if p.stalls.Load() != stalls {
+		p.endTurn()
+		return ErrStalled
+	}
+	return nil
+}
+
+func (p *partner) endTurn() { <-p.turns }
+
+// blame notes a stall, and returns err.
+func (p *partner) blame(err error) error {
+	if errors.Is(err, ErrStalled) {
+		p.stalls.Add(1)
+	}
+	return err
+}
+
+var epoch = time.Now()
+
+// A stopwatch measures on the monotonic clock, and is safe for concurrent use.
+type stopwatch struct{ started atomic.Int64 }
+
+func (w *stopwatch) restart() { w.started.Store(int64(time.Since(epoch))) }
+
+func (w *stopwatch) elapsed() time.Duration {
+	return time.Since(epoch) - time.Duration(w.started.Load())
+}
