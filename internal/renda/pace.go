@@ -7,7 +7,7 @@ import (
 )
 
 // MaxInstallment bounds an installment, and with it the size of a claim.
-const MaxInstallment = 1024
+const MaxInstallment = 256
 
 // never stands for a time too long to matter, and is safe to add to.
 const never = 1000 * time.Hour

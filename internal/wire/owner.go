@@ -8,7 +8,7 @@ import (
 )
 
 // This file holds what the bootstrap node says. Its sequence numbers and epochs
-// come from one counter, whose high half counts the node's starts, so they keep
+// come from one counter, whose high bits count the node's starts, so they keep
 // rising across a restart.
 
 // A Roster lists the members that have changed after Since, up to Seq. With a
@@ -51,7 +51,7 @@ type Posting struct {
 	// Hosted lists the overlays that an assisting node serves.
 	Hosted []int `cbor:"8,keyasint,omitempty"`
 	// Tables name the holders of each step whose output is still needed. What
-	// came of other steps may be deleted.
+	// came of steps before the previous one may be deleted.
 	Tables []holders.Table `cbor:"9,keyasint,omitempty"`
 	// Aside, if set, says why the owner wants no work from this volunteer.
 	Aside string `cbor:"10,keyasint,omitempty"`
@@ -85,6 +85,13 @@ type Marker struct {
 // Remaining returns the number of the overlay's tasks that are not done.
 func (m *Marker) Remaining() int { return m.Tasks.Len() - m.Done.Len() }
 
+// MarkerGap returns the least time between two markers of an overlay. A marker
+// has a span or two for each member and goes to each, so the gap grows with the
+// square of their number, to hold markers to about 1 MB/s.
+func MarkerGap(members int, heartbeat time.Duration) time.Duration {
+	return min(time.Duration(16*members*members)*time.Microsecond, heartbeat)
+}
+
 // A Crowd sums up an overlay's members, for each of them to pace itself by.
 type Crowd struct {
 	Members  int           `cbor:"1,keyasint,omitempty"`
@@ -113,8 +120,11 @@ type Note struct {
 type Ack struct {
 	Life    uint64   `cbor:"1,keyasint"`
 	Status  uint64   `cbor:"2,keyasint"`
-	Epoch   uint64   `cbor:"3,keyasint,omitempty"`
-	Settled []uint64 `cbor:"4,keyasint,omitempty"`
+	Settled []uint64 `cbor:"3,keyasint,omitempty"`
+	// Done lists those of their tasks that are done in the current step, as of Epoch.
+	Done  job.Set `cbor:"4,keyasint,omitempty"`
+	Step  int     `cbor:"5,keyasint,omitempty"`
+	Epoch uint64  `cbor:"6,keyasint,omitempty"`
 }
 
 // A Farewell ends a volunteer's membership. With no Reason, the project is over.
@@ -131,7 +141,7 @@ func (*Ack) kind() kind      { return kindAck }
 func (*Farewell) kind() kind { return kindFarewell }
 
 func (r *Roster) valid() bool { return len(r.Members) <= job.MaxMembers }
-func (*Ack) valid() bool      { return true }
+func (a *Ack) valid() bool    { return a.Done.Valid() }
 func (*Farewell) valid() bool { return true }
 
 func (j *Job) valid() bool {

@@ -94,6 +94,7 @@ type Parcel struct {
 	Rows   holders.Rows `cbor:"4,keyasint"`
 	// Table is the holder table by which the sender serves the other holders.
 	Table uint64 `cbor:"5,keyasint,omitempty"`
+	Bytes int64  `cbor:"6,keyasint,omitempty"` // in the whole bundle
 }
 
 // A ParcelKind says which of a bundle's blobs a [Parcel] has, besides the index.

@@ -112,7 +112,7 @@ func staff(crew []Member, stage Stage, step int, loads []Load) {
 	}
 	for _, m := range movers {
 		m.List[step] = None
-		if i := lagging(loads, sizes); i != None {
+		if i := Lagging(loads, sizes); i != None {
 			m.List[step] = stage.Overlays[i].ID
 			sizes[i]++
 		}
@@ -129,9 +129,9 @@ func staff(crew []Member, stage Stage, step int, loads []Load) {
 	}
 }
 
-// lagging returns the overlay with the most work for one more member, or [None]
+// Lagging returns the overlay with the most work for one more member, or [None]
 // if all are done. Free tasks count for more than those that are running.
-func lagging(loads []Load, sizes []int) int {
+func Lagging(loads []Load, sizes []int) int {
 	best, most := None, 0.0
 	for i, l := range loads {
 		if work := (float64(l.Free) + float64(l.Remaining)/job.MaxTasks) / float64(sizes[i]+1); work > most {
