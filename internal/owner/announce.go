@@ -3,6 +3,7 @@ package owner
 import (
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/potluck/potluck/internal/wire"
 	"github.com/potluck/potluck/internal/workflow"

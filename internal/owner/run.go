@@ -37,7 +37,7 @@ type run struct {
 	ranked  []*member // those able to work, fastest first
 	tiered  bool
 	markers []*wire.Marker // for each overlay of the step
-	marked  time.Duration
+	marked  []time.Duration
 	hinted  bool
 
 	distrust bool // results are verified
