@@ -25,6 +25,7 @@ type volunteer struct {
 	waiting        bool // on an overlay's list of those that found no task
 	slowdown       float64
 	joins, departs float64
+	bandwidth      float64 // of its last installment, in tasks; 0 until it has had one
 
 	wakes, asks float64   // its next event, and its next claim
 	down, up    link      // its own connection
@@ -75,6 +76,17 @@ func rank(crowd []volunteer) []*volunteer {
 		v.rank = int32(i)
 	}
 	return ranked
+}
+
+func (v *volunteer) present() bool { return v.presence == member || v.presence == spare }
+
+func (v *volunteer) idleSlots(now float64) (idle int) {
+	for _, free := range v.slots {
+		if free <= now {
+			idle++
+		}
+	}
+	return idle
 }
 
 // rate returns how many slots of tier 1 the volunteer is worth.

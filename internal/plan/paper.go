@@ -106,7 +106,7 @@ func (p *paperRules) claim(v *volunteer) (next float64, ok bool) {
 	return max(p.now, v.slots[v.firstSlot()]), true
 }
 
-func (p *paperRules) deliver(*volunteer) float64 { return p.now + p.step.output*p.Upload }
+func (p *paperRules) deliver(*volunteer, run) float64 { return p.now + p.step.output*p.Upload }
 
 func (*paperRules) saved(run) float64   { return 0 }
 func (*paperRules) departed(*volunteer) {}

@@ -16,6 +16,7 @@ type stage struct {
 	consumers     int     // reduce tasks that share the output; 0 if there is no shuffle
 	width         int     // overlays
 	keep          int     // the most members that it wants, the fastest first
+	helping       bool    // members take tasks from any overlay
 }
 
 // A step is the stage in progress.
@@ -24,6 +25,8 @@ type step struct {
 	overlays  []overlay
 	spares    queue // by rank
 	members   int
+	pairs     int     // the squares of the overlays' members, summed
+	rate      float64 // the members' rates, summed
 	waiting   int     // entries in the overlays' lists
 	remaining int     // tasks whose output is not stored
 	stored    float64 // when the latest output is
@@ -39,7 +42,7 @@ type overlay struct {
 	freed   []float64 // what is left of each task that was given back
 	members int
 	rate    float64 // its members' rates, summed
-	waiting []int32 // members that found no task, oldest first
+	waiting queue   // members that found no task, by rank
 }
 
 func (o *overlay) unclaimed() int { return o.fresh + len(o.freed) }
@@ -72,7 +75,7 @@ func (w *world) open() {
 	}
 	for _, v := range w.ranked {
 		v.overlay = 0
-		if v.presence == member || v.presence == spare {
+		if v.present() {
 			w.admit(v)
 		}
 	}
@@ -137,13 +140,19 @@ func (w *world) countMembers(change int) {
 
 func (w *world) enter(v *volunteer, i int) {
 	v.overlay = int32(i)
-	w.step.overlays[i].members++
-	w.step.overlays[i].rate += v.rate()
+	o := &w.step.overlays[i]
+	w.step.pairs += 2*o.members + 1
+	o.members++
+	o.rate += v.rate()
+	w.step.rate += v.rate()
 }
 
 func (w *world) exit(v *volunteer) {
-	w.step.overlays[v.overlay].members--
-	w.step.overlays[v.overlay].rate -= v.rate()
+	o := &w.step.overlays[v.overlay]
+	o.members--
+	w.step.pairs -= 2*o.members + 1
+	o.rate -= v.rate()
+	w.step.rate -= v.rate()
 }
 
 // move takes a member to another overlay.
@@ -167,26 +176,32 @@ func (w *world) take(v *volunteer) run {
 	return r
 }
 
+// waitingList returns the list that a member of the given overlay waits on.
+func (s *step) waitingList(i int) *queue {
+	if s.helping {
+		i = 0
+	}
+	return &s.overlays[i].waiting
+}
+
 func (w *world) wait(v *volunteer) {
 	if !v.waiting {
 		v.waiting = true
 		w.step.waiting++
-		o := &w.step.overlays[v.overlay]
-		o.waiting = append(o.waiting, v.id)
+		w.step.waitingList(int(v.overlay)).push(entry{key: float64(v.rank), who: v.id})
 	}
 }
 
-// rouse gives one waiting member another turn, from the given overlay if it has
-// one. If that member finds work it rouses the next, so all work is found
+// rouse gives the fastest waiting member another turn, from the given overlay if
+// it has one. If that member finds work it rouses the next, so all work is found
 // without waking everyone.
 func (w *world) rouse(i int) {
 	for w.step.waiting > 0 {
-		if len(w.step.overlays[i].waiting) == 0 {
+		if len(*w.step.waitingList(i)) == 0 {
 			i = slices.IndexFunc(w.step.overlays, func(o overlay) bool { return len(o.waiting) > 0 })
 		}
-		o := &w.step.overlays[i]
-		v := &w.crowd[o.waiting[0]]
-		o.waiting, v.waiting = o.waiting[1:], false
+		v := &w.crowd[w.step.waitingList(i).pop().who]
+		v.waiting = false
 		w.step.waiting--
 		if v.presence == member && v.asks <= w.now {
 			w.wake(v, w.now)

@@ -31,7 +31,10 @@ func SimulateWith(ctx context.Context, s Scenario, constants cost.Paper) (Result
 	w.result.Strategy = w.Strategy
 	w.crowd = gather(&w.Scenario, w.random)
 	w.ranked = rank(w.crowd)
-	w.rules = &paperRules{w, constants}
+	w.rules = &potluckRules{world: w}
+	if s.Protocol == Paper {
+		w.rules = &paperRules{w, constants}
+	}
 	w.stages = w.rules.layOut()
 	if err := w.play(ctx); err != nil {
 		return Result{}, err
@@ -54,7 +57,7 @@ type rules interface {
 	// claim schedules more runs if it can, and returns when v should claim next.
 	claim(v *volunteer) (next float64, ok bool)
 	// deliver returns when the output of a run that ends now is safely stored.
-	deliver(v *volunteer) float64
+	deliver(v *volunteer, r run) float64
 	// saved returns how much of a run's computing a crash now would not lose.
 	saved(r run) float64
 	// departed is told of each volunteer that has gone.
@@ -198,7 +201,7 @@ func (w *world) work(v *volunteer) {
 
 func (w *world) finish(v *volunteer, r run) {
 	w.step.computed += r.end - r.start
-	stored := w.rules.deliver(v)
+	stored := w.rules.deliver(v, r)
 	if v.crashes && stored > v.departs {
 		v.unsent = append(v.unsent, r)
 		return

@@ -1,0 +1,75 @@
+package plan
+
+import "github.com/potluck/potluck/internal/renda"
+
+// tooSlow reports whether v should leave the last tasks to quicker members.
+func (p *potluckRules) tooSlow(v *volunteer) bool {
+	for p.ranked[p.quickest].presence != member {
+		p.quickest++
+	}
+	own, quickest := p.taskTime(v, 1), p.taskTime(p.ranked[p.quickest], 1)
+	finish := max(v.slots[v.firstSlot()]-p.now, 0) + own
+	end := float64(p.step.remaining) * p.step.load / p.step.rate
+	return v.bandwidth > 0 && renda.TooSlow(seconds(finish), seconds(own), seconds(end), seconds(quickest))
+}
+
+// track notes when v will have finished all that it holds.
+func (p *potluckRules) track(v *volunteer) {
+	if p.laggards != nil && len(v.runs) > 0 {
+		p.laggards.push(entry{key: -v.runs[len(v.runs)-1].end, who: v.id})
+	}
+}
+
+// laggard returns the member that will finish last, or nil if none has a run.
+func (p *potluckRules) laggard() *volunteer {
+	if p.laggards == nil {
+		p.laggards = queue{}
+		for i := range p.crowd {
+			p.track(&p.crowd[i])
+		}
+	}
+	for len(p.laggards) > 0 {
+		v := &p.crowd[p.laggards[0].who]
+		if v.presence == member && len(v.runs) > 0 && v.runs[len(v.runs)-1].end == -p.laggards[0].key {
+			return v
+		}
+		p.laggards.pop()
+	}
+	return nil
+}
+
+// help has an idle volunteer take the last task of the member that will finish
+// last, if package renda finds that worth it. A task that has started is run a
+// second time, and the slower run is dropped.
+func (p *potluckRules) help(v *volunteer) bool {
+	behind := p.laggard()
+	if behind == nil || behind == v {
+		return false
+	}
+	r := behind.runs[len(behind.runs)-1]
+	own, helper := seconds(r.end-p.now), p.latency()+p.taskTime(v, r.left)
+	free := r.start
+	if r.start > p.now {
+		if !renda.ShouldYield(own, seconds(helper)) || p.queued() > r.end-p.now-helper {
+			return false
+		}
+	} else {
+		if !renda.ShouldRepeat(own, seconds(helper), seconds(p.Heartbeat)) || p.queued() > r.end-p.now-helper {
+			return false
+		}
+		free = p.now + helper
+	}
+	behind.runs, behind.slots[r.slot] = behind.runs[:len(behind.runs)-1], free
+	p.track(behind)
+	p.fetch(v, r)
+	p.track(v)
+	return true
+}
+
+// queued returns how long a block asked for now would wait for its sender.
+func (p *potluckRules) queued() float64 {
+	if p.read != nil {
+		return p.read.queued()
+	}
+	return max(float64(p.out)-p.now, 0)
+}
