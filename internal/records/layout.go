@@ -3,6 +3,7 @@ package records
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"math/bits"
 	"strings"
@@ -38,13 +39,21 @@ func NewLayout(r job.Round, streaming *job.Streaming) (*Layout, error) {
 	if len(r.Splits) >= l.partitions {
 		return nil, fmt.Errorf("%d split points are too many for %d reducers", len(r.Splits), r.Reducers)
 	}
-	if streaming == nil {
+	aggregates := strings.TrimSpace(string(r.Reduce)) == aggregate
+	if streaming == nil && aggregates {
+		return nil, errors.New("@aggregate follows Hadoop's rules; use it as potluck streaming -reducer aggregate")
+	} else if streaming == nil {
 		return l, nil
 	}
 	var err error
 	l.separator = []byte(cmp.Or(streaming.MapOutputSeparator, "\t"))
-	l.hadoop, err = newHadoop(streaming, strings.TrimSpace(string(r.Reduce)) == aggregate)
-	return l, err
+	if l.hadoop, err = newHadoop(streaming, aggregates); err != nil {
+		return nil, err
+	}
+	if cmp.Or(FoldOf(r.Combine), FoldOf(r.Reduce)) != NoFold && (l.encoded() || string(l.separator) != "\t") {
+		return nil, errors.New("built-in reducers need keys that end at a tab and sort as bytes; drop the separator or comparator")
+	}
+	return l, nil
 }
 
 // SortKey returns the key of a mapper's line, without its end, in the encoding
@@ -137,7 +146,7 @@ func (l *Layout) splitsUpTo(key []byte) int {
 // Group returns the part of a record's key that chooses its partition. A reducer
 // may treat neighbours that share it as one, so it is never cut between them.
 func (l *Layout) Group(r Record) []byte {
-	if l.hadoop != nil {
+	if l.hadoop != nil && !l.hadoop.aggregate {
 		key, _ := l.split(r)
 		return l.hadoop.group(key)
 	}
@@ -159,9 +168,18 @@ func (l *Layout) AppendInput(dst []byte, r Record) []byte {
 	return append(dst, '\n')
 }
 
-// AppendFinal appends r as a line of output.
+// Reduce returns what a built-in reducer makes of the merged output of mappers,
+// which have applied its fold already.
+func (l *Layout) Reduce(p job.Program, in Stream) Stream {
+	if l.hadoop != nil && l.hadoop.aggregate {
+		return &aggregator{layout: l, in: lookahead{Stream: in}}
+	}
+	return FoldOf(p).Apply(in)
+}
+
+// AppendFinal appends a record from [Layout.Reduce] as a line of output.
 func (l *Layout) AppendFinal(dst []byte, r Record) []byte {
-	if l.hadoop != nil {
+	if l.hadoop != nil && !l.hadoop.aggregate {
 		key, value := l.split(r)
 		return appendPair(dst, key, l.hadoop.output, value)
 	}
@@ -169,8 +187,11 @@ func (l *Layout) AppendFinal(dst []byte, r Record) []byte {
 }
 
 // AppendPrinted appends, as a line of output, a line that the last program of
-// the round printed.
-func (l *Layout) AppendPrinted(dst, line []byte, role Role) []byte {
+// the round printed. With one, [One] follows the line.
+func (l *Layout) AppendPrinted(dst, line []byte, one bool, role Role) []byte {
+	if one {
+		return append(append(dst, line...), One+"\n"...)
+	}
 	if l.hadoop == nil {
 		return append(append(dst, line...), '\n')
 	}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/potluck/potluck/internal/job"
+)
+
+// oldNames gives the name that a property had before Hadoop 2.
+var oldNames = map[string]string{
+	"mapreduce.job.id":                            "mapred.job.id",
+	"mapreduce.job.name":                          "mapred.job.name",
+	"mapreduce.job.maps":                          "mapred.map.tasks",
+	"mapreduce.job.reduces":                       "mapred.reduce.tasks",
+	"mapreduce.task.id":                           "mapred.tip.id",
+	"mapreduce.task.attempt.id":                   "mapred.task.id",
+	"mapreduce.task.ismap":                        "mapred.task.is.map",
+	"mapreduce.task.partition":                    "mapred.task.partition",
+	"mapreduce.task.timeout":                      "mapred.task.timeout",
+	"mapreduce.task.output.dir":                   "mapred.work.output.dir",
+	"mapreduce.map.input.file":                    "map.input.file",
+	"mapreduce.map.input.start":                   "map.input.start",
+	"mapreduce.map.input.length":                  "map.input.length",
+	"mapreduce.input.fileinputformat.inputdir":    "mapred.input.dir",
+	"mapreduce.output.fileoutputformat.outputdir": "mapred.output.dir",
+	"mapreduce.map.output.key.field.separator":    "map.output.key.field.separator",
+	"mapreduce.partition.keypartitioner.options":  "mapred.text.key.partitioner.options",
+	"mapreduce.partition.keycomparator.options":   "mapred.text.key.comparator.options",
+}
+
+// environment returns a program's variables, to which the sandbox adds PATH and
+// the locale. Of two with one name, the later counts.
+func (r *Run) environment(savesState bool) (env []string) {
+	spec, output := r.task.Spec, filepath.Join(r.folder.path, outputDir)
+	properties := map[string]string{"mapreduce.task.output.dir": output}
+	if spec.Streaming != nil {
+		maps.Copy(properties, spec.Streaming.Properties)
+	}
+	r.task.describe(properties)
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		env = append(env, variable(name)+"="+properties[name])
+		if old := oldNames[name]; old != "" && spec.Streaming != nil {
+			env = append(env, variable(old)+"="+properties[name])
+		}
+	}
+	env = slices.Concat(env, spec.Env, r.engine.config.Env, []string{"POTLUCK_VOLUNTEER=" + r.engine.config.Name, "POTLUCK_OUTPUT=" + output})
+	if savesState {
+		env = append(env, "POTLUCK_CHECKPOINT="+filepath.Join(r.folder.path, stateDir))
+	}
+	return env
+}
+
+// describe sets the properties by which Hadoop tells a program which task it is.
+func (t *Task) describe(p map[string]string) {
+	p["mapreduce.job.id"] = "job_" + string(t.Spec.ID)
+	if t.Spec.Name != "" {
+		p["mapreduce.job.name"] = t.Spec.Name
+	}
+	if t.Step.Kind == "" { // a check belongs to no task
+		return
+	}
+	isMap, mappers := t.Step.Kind == job.Map, t.Step.Producers
+	if isMap {
+		mappers = t.Step.Tasks
+	}
+	id := fmt.Sprintf("%s_%04d_%c_%06d", t.Spec.ID, t.Step.Round+1, t.Step.Kind[0], t.Number)
+	p["mapreduce.job.maps"] = strconv.Itoa(mappers)
+	p["mapreduce.job.reduces"] = strconv.Itoa(t.Spec.Rounds[t.Step.Round].Reducers)
+	p["mapreduce.task.id"] = "task_" + id
+	p["mapreduce.task.attempt.id"] = fmt.Sprintf("attempt_%s_%d", id, t.Attempt)
+	p["mapreduce.task.ismap"] = strconv.FormatBool(isMap)
+	p["mapreduce.task.partition"] = strconv.Itoa(t.Number)
+	if t.Step.Number == 0 {
+		p["mapreduce.map.input.file"] = t.Block.Path
+		p["mapreduce.map.input.start"] = strconv.FormatInt(t.Block.Offset, 10)
+		p["mapreduce.map.input.length"] = strconv.FormatInt(t.size(), 10)
+	}
+}
+
+func variable(property string) string {
+	return strings.Map(func(c rune) rune {
+		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' {
+			return c
+		}
+		return '_'
+	}, property)
+}

@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/potluck/potluck/internal/job"
+)
+
+// maxReport bounds a counter's line and a status, both of which travel to the owner.
+const maxReport = 512
+
+// A report is what a program has said on standard error, in bounded memory.
+type report struct {
+	onStatus func(string)
+	counters job.Counters
+	tail     []byte
+}
+
+// read takes in stderr until it ends. Each reporter line is a sign of life; other
+// lines are not, since a program that is stuck may well complain for ever.
+func (r *report) read(stderr io.Reader, signs *atomic.Int64) error {
+	in := bufio.NewReader(stderr)
+	for atStart := true; ; {
+		line, err := in.ReadSlice('\n')
+		if text, ok := bytes.CutPrefix(line, []byte("reporter:")); ok && atStart && r.take(string(text)) {
+			signs.Add(1)
+			if err := checkCounters(r.counters); err != nil {
+				return err
+			}
+		} else if r.tail = append(r.tail, line...); len(r.tail) > 2*job.MaxLog {
+			r.tail = append(r.tail[:0], r.tail[len(r.tail)-job.MaxLog:]...)
+		}
+		if atStart = err == nil; err == io.EOF {
+			return nil
+		} else if err != nil && err != bufio.ErrBufferFull {
+			return err
+		}
+	}
+}
+
+// take acts on what follows "reporter:", and reports whether that was well formed.
+func (r *report) take(text string) bool {
+	kind, text, _ := strings.Cut(strings.TrimSpace(text), ":")
+	if kind == "status" {
+		if r.onStatus != nil {
+			r.onStatus(strings.TrimSpace(text[:min(len(text), maxReport)]))
+		}
+		return true
+	}
+	fields := strings.Split(text, ",")
+	if kind != "counter" || len(fields) != 3 || len(text) > maxReport {
+		return false
+	}
+	n, err := strconv.ParseInt(strings.TrimSpace(fields[2]), 10, 64)
+	if err == nil {
+		r.counters.Add(fields[0], fields[1], n)
+	}
+	return err == nil
+}
+
+func (r *report) log() string {
+	return strings.TrimRight(string(r.tail[max(len(r.tail)-job.MaxLog, 0):]), "\r\n")
+}
+
+func checkCounters(c job.Counters) error {
+	n := 0
+	for _, names := range c {
+		n += len(names)
+	}
+	if n > job.MaxCounters {
+		return &ProgramError{Reason: fmt.Sprintf("the task has more than %d counters; to count many things, emit records", job.MaxCounters)}
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"io"
+	"slices"
+
+	"github.com/potluck/potluck/checkpoint"
+	"github.com/potluck/potluck/internal/blob"
+	"github.com/potluck/potluck/internal/job"
+)
+
+// blobs is one scope of a store.
+type blobs struct {
+	store *blob.Store
+	scope job.Scope
+}
+
+func (b blobs) Put(data []byte) (job.Ref, error)        { return b.store.Put(b.scope, data) }
+func (b blobs) Open(ref job.Ref) (io.ReadCloser, error) { return b.store.Open(b.scope, ref) }
+func (b blobs) create() *blob.Writer                    { return b.store.Create(b.scope) }
+
+func (b blobs) copy(w io.Writer, ref job.Ref) error {
+	src, err := b.Open(ref)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	_, err = io.Copy(w, src)
+	return err
+}
+
+// identity is what a checkpoint must name to be this task's.
+func (t *Task) identity() job.Hash {
+	type identity struct {
+		_            struct{} `cbor:",toarray"`
+		Job          job.ID
+		Step, Number int
+		Input        job.Hash
+		Block        job.Ref
+	}
+	return job.RefOf(job.Encode(1, identity{Job: t.Spec.ID, Step: t.Step.Number, Number: t.Number, Input: t.Input, Block: t.Block.Ref})).Hash
+}
+
+func (t *Task) size() (total int64) {
+	for _, s := range t.Sources {
+		total += s.Size
+	}
+	return total
+}
+
+// resume takes up the task's checkpoint, if that is sound and suits the plan.
+func (r *Run) resume() {
+	t := &r.task
+	if t.Resume.IsZero() || t.Cuts != nil {
+		return
+	}
+	state, err := checkpoint.Load(r.blobs, t.Resume, t.identity())
+	if err != nil || len(state.Segments) > 0 && !r.plan.cuttable || len(state.Folder) > 0 && !r.plan.savesState {
+		return
+	}
+	if r.state = state; r.offset() >= t.size() && len(state.Segments) > 0 {
+		r.state = checkpoint.Checkpoint{}
+	}
+}
+
+// offset returns where the last segment ended.
+func (r *Run) offset() int64 {
+	if n := len(r.state.Segments); n > 0 {
+		return r.state.Segments[n-1].End
+	}
+	return 0
+}
+
+// save stores the run's state as a checkpoint.
+func (r *Run) save(offset int64, fraction float64) error {
+	if err := r.verifySources(); err != nil {
+		return err
+	}
+	r.state.Task = r.task.identity()
+	ref, err := r.state.Save(r.blobs)
+	if err == nil {
+		r.saved = &Saved{Ref: ref, Offset: offset, Fraction: fraction}
+	}
+	return err
+}
+
+// saveFolder makes a checkpoint of $POTLUCK_CHECKPOINT, and reports whether there
+// was anything new and whole to save.
+func (r *Run) saveFolder() (bool, error) {
+	files, err := r.folder.gather(stateDir, r.blobs)
+	if is[*ProgramError](err) || err == nil && slices.Equal(files, r.state.Folder) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	r.state.Folder, r.state.Saves = files, r.state.Saves+1
+	return true, r.save(r.state.Saves, 0)
+}
+
+// verifySources reads the sources through, since a damaged one shows itself only
+// at its end, and the program may be far from there.
+func (r *Run) verifySources() error {
+	for i := 0; i < len(r.task.Sources) && !r.verified; i++ {
+		src, err := openSource(r.task.Sources, i)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(io.Discard, src)
+		if src.close(); err != nil {
+			return err
+		}
+	}
+	r.verified = true
+	return nil
+}
