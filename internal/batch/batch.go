@@ -78,12 +78,12 @@ func Open(j jobfile.Job, log *slog.Logger, ignore ...string) (*Tracker, error) {
 	if err := cmp.Or(jobfile.Validate(j), output.Check(j)); err != nil {
 		return nil, err
 	}
-	if _, _, err := input.Find(j, ignore...); err != nil {
-		return nil, err
-	}
 	t := &Tracker{job: j, ignore: ignore, log: log, now: time.Now, dir: filepath.Join(jobfile.Path(j, j.Output), output.ScheduleDir)}
 	data, err := os.ReadFile(t.statePath())
 	if errors.Is(err, fs.ErrNotExist) {
+		if err := checkNames(j, ignore); err != nil {
+			return nil, err
+		}
 		return t, os.MkdirAll(t.dir, 0o777)
 	}
 	if err == nil {
@@ -93,6 +93,17 @@ func Open(j jobfile.Job, log *slog.Logger, ignore ...string) (*Tracker, error) {
 		return nil, jobfile.Usagef("cannot read the record of earlier batches, %s: %w; restore it, or start afresh with another --output", t.statePath(), err)
 	}
 	return t, nil
+}
+
+// checkNames refuses inputs that do not exist at the first start, since they are
+// likelier mistyped than late.
+func checkNames(j jobfile.Job, ignore []string) error {
+	if _, _, err := input.Find(j, ignore...); err != nil {
+		return err
+	}
+	j.Every, j.Input = 0, slices.DeleteFunc(slices.Clone(j.Input), input.IsGlob)
+	_, _, err := input.Find(j, ignore...)
+	return err
 }
 
 func (t *Tracker) statePath() string { return filepath.Join(t.dir, "state") }

@@ -26,7 +26,7 @@ type File struct {
 // or a glob, by name. It also counts the entries that it skipped. It does not
 // enter the output folder or any of the ignored paths, unless j names them.
 //
-// A periodic job's globs may match nothing yet. Every error is a [*jobfile.UsageError].
+// A periodic job's inputs may be absent for now. Every error is a [*jobfile.UsageError].
 func Find(j jobfile.Job, ignore ...string) (files []File, skipped int, err error) {
 	f := finder{job: j}
 	for _, pattern := range slices.Concat(j.Include, j.Exclude) {
@@ -71,9 +71,9 @@ func (f *finder) argument(name string) error {
 	case err == nil:
 		f.files = append(f.files, File{Name: name, Path: f.path(name), Pipe: !info.Mode().IsRegular()})
 		return nil
-	case isGlob(name):
+	case IsGlob(name):
 		return f.glob(name)
-	case errors.Is(err, fs.ErrNotExist) && f.job.Every != 0 && exists(filepath.Dir(f.path(name))) && filepath.Ext(name) != "":
+	case errors.Is(err, fs.ErrNotExist) && f.job.Every != 0:
 		return nil // a log between its rotation and its first new line
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("the input %s does not exist (looked for %s); check its name", name, f.path(name))

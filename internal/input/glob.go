@@ -15,7 +15,8 @@ import (
 // anyDepth stands for any number of folders. Other segments follow [path.Match].
 const anyDepth = "**"
 
-func isGlob(name string) bool { return strings.ContainsAny(name, "*?[") }
+// IsGlob reports whether name has wildcards.
+func IsGlob(name string) bool { return strings.ContainsAny(name, "*?[") }
 
 func segments(name string) []string {
 	return strings.Split(filepath.ToSlash(filepath.Clean(name)), "/")
@@ -55,7 +56,7 @@ func matches(pattern, name []string) bool {
 // folder that it cannot read, since to skip one would drop input silently.
 func expand(pattern string, resolve func(name string) string) (names []string, skipped int, err error) {
 	root := filepath.Clean(pattern)
-	for isGlob(root) {
+	for IsGlob(root) {
 		root = filepath.Dir(root)
 	}
 	rest, err := filepath.Rel(root, pattern)

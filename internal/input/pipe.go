@@ -29,14 +29,6 @@ func Detach(j jobfile.Job, dir string) (jobfile.Job, error) {
 	return j, nil
 }
 
-// Open opens the file for reading.
-func (f File) Open() (io.ReadCloser, error) {
-	if f.Name == stdin {
-		return io.NopCloser(os.Stdin), nil
-	}
-	return os.Open(f.Path)
-}
-
 func (f File) label() string {
 	if f.Name == stdin {
 		return "standard input"
@@ -52,14 +44,7 @@ func drain(ctx context.Context, pipe File, dir string) (string, error) {
 	}
 	// Nothing can interrupt a read of a terminal, so on cancellation the copy is left to end by itself.
 	done := make(chan error, 1)
-	go func() {
-		in, err := pipe.Open()
-		if err == nil {
-			_, err = io.Copy(out, in)
-			_ = in.Close()
-		}
-		done <- errors.Join(err, out.Close())
-	}()
+	go func(in io.Reader) { done <- errors.Join(copyPipe(out, pipe, in), out.Close()) }(os.Stdin)
 	select {
 	case err = <-done:
 	case <-ctx.Done():
@@ -70,6 +55,20 @@ func drain(ctx context.Context, pipe File, dir string) (string, error) {
 		return "", fmt.Errorf("cannot keep a copy of %s: %w", pipe.label(), err)
 	}
 	return out.Name(), nil
+}
+
+// copyPipe copies from the named pipe, or else from in.
+func copyPipe(out io.Writer, pipe File, in io.Reader) error {
+	if pipe.Name != stdin {
+		file, err := os.Open(pipe.Path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		in = file
+	}
+	_, err := io.Copy(out, in)
+	return err
 }
 
 func scratchFile(dir string) (*os.File, error) {

@@ -1,6 +1,7 @@
 package jobfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -76,6 +77,8 @@ func parse(data []byte) (file, error) {
 	if err != nil {
 		return file{}, err
 	}
+	// TOML would keep the CR inside a command of several lines, where a shell trips on it.
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	var top table
 	if err := toml.Unmarshal(data, &top); err != nil {
 		return file{}, syntaxError(err)
