@@ -29,8 +29,8 @@ func Binary() (string, error) {
 		if runtime.GOOS == "windows" {
 			built.path += ".exe"
 		}
-		build := exec.Command("go", "build", "-o", built.path, "github.com/potluck/potluck")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		// Linking is quicker without the debugger's tables.
+		build := exec.Command("go", "build", "-ldflags=-w", "-o", built.path, "github.com/potluck/potluck")
 		if out, err := build.CombinedOutput(); err != nil {
 			built.err = fmt.Errorf("building potluck: %w\n%s", err, out)
 		}
