@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/potluck/potluck/checkpoint"
 	"github.com/potluck/potluck/internal/job"
 	"github.com/potluck/potluck/internal/records"
 )
@@ -29,7 +28,7 @@ type Run struct {
 
 	// These belong to the run's own goroutine until done is closed.
 	*workspace
-	state    checkpoint.Checkpoint
+	state    progress
 	saved    *Saved // the checkpoint that holds state, if any
 	verified bool   // the sources are known to be right
 	result   Result
@@ -117,7 +116,7 @@ func (r *Run) execute() (_ Result, err error) {
 	result, err := r.runSegments()
 	if errors.Is(err, errClash) {
 		// The program has shown that it must not be cut.
-		r.state, r.saved, t.Cuts = checkpoint.Checkpoint{}, nil, []int64{}
+		r.state, r.saved, t.Cuts = progress{}, nil, []int64{}
 		result, err = r.runSegments()
 	}
 	if err == nil && result.Saved == nil {
@@ -179,7 +178,7 @@ func (r *Run) runSegment(in input) (*Result, error) {
 		return nil, err
 	}
 	r.state.Segments = append(r.state.Segments,
-		checkpoint.Segment{End: in.offset(), Author: r.engine.config.Peer, Output: ref, Files: end.files})
+		savedSegment{End: in.offset(), Author: r.engine.config.Peer, Output: ref, Files: end.files})
 	var files []job.File
 	for _, s := range r.state.Segments {
 		files = append(files, s.Files...)

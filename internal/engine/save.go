@@ -29,8 +29,51 @@ func (b blobs) copy(w io.Writer, ref job.Ref) error {
 	return err
 }
 
+const progressVersion = 1
+
+// progress is the state that a task's checkpoint holds.
+type progress struct {
+	Segments []savedSegment `cbor:"1,keyasint,omitempty"`
+	Counters job.Counters   `cbor:"2,keyasint,omitempty"`
+
+	// Folder is what a program that saves its own state has saved, and Saves is how
+	// many times that has been stored. Such a task has no segments.
+	Folder []job.File `cbor:"3,keyasint,omitempty"`
+	Saves  int64      `cbor:"4,keyasint,omitempty"`
+}
+
+// A savedSegment is what one process made of one stretch of the input.
+type savedSegment struct {
+	End    int64      `cbor:"1,keyasint"` // bytes of a mapper's input, or records of a reducer's
+	Author job.Peer   `cbor:"2,keyasint"`
+	Output job.Ref    `cbor:"3,keyasint"` // before any combiner
+	Files  []job.File `cbor:"4,keyasint,omitempty"`
+}
+
+func (p *progress) blobs() []job.Ref {
+	refs := job.Bundle{Files: p.Folder}.Refs()
+	for _, s := range p.Segments {
+		refs = append(refs, job.Bundle{Pieces: []job.Ref{s.Output}, Files: s.Files}.Refs()...)
+	}
+	return slices.DeleteFunc(refs, job.Ref.IsZero)
+}
+
+// parseProgress reports whether a checkpoint could have been made by a task of
+// the given plan and size of input, and if so returns its state.
+func parseProgress(c checkpoint.Checkpoint, plan *plan, size int64) (progress, bool) {
+	p, err := job.Decode[progress](progressVersion, c.State)
+	ok := err == nil && slices.Equal(p.blobs(), c.Blobs) && checkCounters(p.Counters) == nil &&
+		len(p.Segments) < job.MaxCuts && (plan.cuttable || len(p.Segments) == 0) &&
+		p.Saves >= 0 && (plan.savesState || len(p.Folder) == 0)
+	var end int64
+	for _, s := range p.Segments {
+		ok, end = ok && end < s.End && s.End < size, s.End
+	}
+	return p, ok
+}
+
 // identity is what a checkpoint must name to be this task's.
-func (t *Task) identity() job.Hash {
+func (t *Task) identity() string {
 	type identity struct {
 		_            struct{} `cbor:",toarray"`
 		Job          job.ID
@@ -38,7 +81,7 @@ func (t *Task) identity() job.Hash {
 		Input        job.Hash
 		Block        job.Ref
 	}
-	return job.RefOf(job.Encode(1, identity{Job: t.Spec.ID, Step: t.Step.Number, Number: t.Number, Input: t.Input, Block: t.Block.Ref})).Hash
+	return job.RefOf(job.Encode(1, identity{Job: t.Spec.ID, Step: t.Step.Number, Number: t.Number, Input: t.Input, Block: t.Block.Ref})).Hash.String()
 }
 
 func (t *Task) size() (total int64) {
@@ -54,12 +97,10 @@ func (r *Run) resume() {
 	if t.Resume.IsZero() || t.Cuts != nil {
 		return
 	}
-	state, err := checkpoint.Load(r.blobs, t.Resume, t.identity())
-	if err != nil || len(state.Segments) > 0 && !r.plan.cuttable || len(state.Folder) > 0 && !r.plan.savesState {
-		return
-	}
-	if r.state = state; r.offset() >= t.size() && len(state.Segments) > 0 {
-		r.state = checkpoint.Checkpoint{}
+	if c, err := checkpoint.Load(r.blobs, t.Resume, t.identity()); err == nil {
+		if state, ok := parseProgress(c, r.plan, t.size()); ok {
+			r.state = state
+		}
 	}
 }
 
@@ -76,8 +117,7 @@ func (r *Run) save(offset int64, fraction float64) error {
 	if err := r.verifySources(); err != nil {
 		return err
 	}
-	r.state.Task = r.task.identity()
-	ref, err := r.state.Save(r.blobs)
+	ref, err := checkpoint.Checkpoint{Task: r.task.identity(), State: job.Encode(progressVersion, r.state), Blobs: r.state.blobs()}.Save(r.blobs)
 	if err == nil {
 		r.saved = &Saved{Ref: ref, Offset: offset, Fraction: fraction}
 	}
