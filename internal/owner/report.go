@@ -89,8 +89,10 @@ func (m *Machine) waiting() string {
 		return fmt.Sprintf("the ledger cannot be written (%v); nothing is lost, and the job goes on once there is room in the state folder", m.persist.err)
 	case r.commitErr != nil:
 		return fmt.Sprintf("%v; nothing is lost, and it will be tried again", r.commitErr)
-	case !r.open() || len(r.ranked) > 0:
+	case !r.open():
 		return ""
+	case len(r.ranked) > 0:
+		return r.hindrance()
 	case m.settling():
 		return "waiting for volunteers to reconnect"
 	case r.layout == nil && m.joined() < r.spec.WaitFor:
@@ -110,6 +112,16 @@ func (m *Machine) waiting() string {
 	default:
 		return "waiting for a volunteer to join"
 	}
+}
+
+// hindrance returns what holds up a volunteer that is at work, if anything does.
+func (r *run) hindrance() string {
+	for _, v := range r.ranked {
+		if v.status.Reason != "" && v.status.Job == r.spec.ID {
+			return fmt.Sprintf("volunteer %s is held up: %s", v.Name, v.status.Reason)
+		}
+	}
+	return ""
 }
 
 func (m *Machine) stateOf(v *member) (state, reason string) {
@@ -132,7 +144,7 @@ func (m *Machine) stateOf(v *member) (state, reason string) {
 	case v.share.released:
 		return "released", ""
 	case len(s.Held) > 0 || v.Assistant:
-		return "working", ""
+		return "working", s.Reason
 	default:
 		return "idle", ""
 	}

@@ -13,7 +13,8 @@ import (
 // sampleShare is the share of a vetted volunteer's results that is verified.
 const sampleShare = 0.03
 
-const barredReason = "it gave a wrong result"
+// BarredReason is why a volunteer is expelled after a [Bar].
+const BarredReason = "it gave a wrong result"
 
 // standing decides whether a task's first receipt needs a second. A step cannot
 // be sealed while one is awaited, so a newcomer's other receipts need not wait.
@@ -124,7 +125,7 @@ func (m *Machine) rule(first ledger.Entry, rival *ledger.Entry, own wire.Receipt
 // verified. A checkpoint does not show its authors, so all are dropped.
 func (m *Machine) bar(v *member) {
 	r := m.run
-	m.expel(v, barredReason)
+	m.expel(v, BarredReason)
 	m.do(Bar{Peer: v.Peer})
 	var tainted []Task
 	for _, s := range r.steps {
@@ -146,7 +147,7 @@ func (m *Machine) bar(v *member) {
 }
 
 func (m *Machine) barred(peer job.Peer) bool {
-	return m.byPeer[peer] != nil && m.byPeer[peer].expelled == barredReason
+	return m.byPeer[peer] != nil && m.byPeer[peer].expelled == BarredReason
 }
 
 // trustAll stops verifying a job whose runs cannot be compared.

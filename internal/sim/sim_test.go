@@ -1,0 +1,54 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"testing"
+)
+
+var (
+	first = flag.Uint64("seed", 1, "the first seed to play")
+	seeds = flag.Uint64("seeds", 1000, "how many seeds to play")
+	trace = flag.Bool("events", false, "print every event and action")
+)
+
+// playSafely turns a panic into a result, so that its seed is known.
+func playSafely(play func() Result) (r Result) {
+	defer func() {
+		if p := recover(); p != nil {
+			r.Err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		}
+	}()
+	return play()
+}
+
+func TestSeeds(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1000))
+	var out io.Writer
+	if *trace {
+		out = os.Stdout
+	}
+	fired, failures := map[Fault]int{}, 0
+	for seed := *first; seed < *first+*seeds && failures < 20; seed++ {
+		r := playSafely(func() Result { return Run(seed, out) })
+		if r.Err != nil {
+			failures++
+			t.Errorf("seed %d, with %q: %v", seed, draw(seed).faults, r.Err)
+		}
+		for f := range r.Fired {
+			fired[f]++
+		}
+	}
+	if failures > 0 {
+		t.Fatal("to replay one: go test ./internal/sim -run TestSeeds -seeds 1 -events -seed SEED")
+	}
+	for _, f := range Faults {
+		t.Logf("%-22s took effect in %d seeds", f, fired[f])
+		if fired[f] < int(*seeds/200) {
+			t.Errorf("%s hardly ever takes effect", f)
+		}
+	}
+}
