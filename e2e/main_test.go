@@ -4,6 +4,7 @@
 package e2e
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -15,6 +16,8 @@ import (
 	"github.com/potluck/potluck/internal/rig"
 )
 
+var long = flag.Bool("long", false, "run the long form of the tests that have one")
+
 func TestMain(m *testing.M) {
 	defer rig.RemoveBinary()
 	m.Run()
@@ -24,6 +27,7 @@ func TestMain(m *testing.M) {
 //
 //	exits CODE ARGS...   run potluck and demand an exit code
 func TestTranscripts(t *testing.T) {
+	t.Parallel()
 	binary, err := rig.Binary()
 	if err != nil {
 		t.Fatal(err)

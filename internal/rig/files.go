@@ -1,7 +1,9 @@
 package rig
 
 import (
+	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,6 +42,24 @@ func (r *Rig) Read(name string) string {
 func (r *Rig) Exists(name string) bool {
 	_, err := os.Lstat(r.Path(name))
 	return err == nil
+}
+
+// Files lists the files under a folder, by their sorted paths within it.
+func (r *Rig) Files(dir string) (names []string) {
+	// Nodes may delete files during the walk, and those are left out.
+	_ = fs.WalkDir(os.DirFS(r.Path(dir)), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names
+}
+
+// Shell runs a script with sh in the C locale, and returns its standard output.
+func (r *Rig) Shell(script string) string {
+	r.t.Helper()
+	return r.StartCommand("sh", exec.Command("sh", "-ec", "export LC_ALL=C\n"+script)).Expect(0).Stdout()
 }
 
 // AwaitLines waits until a file, such as one that a mapper appends to, has n lines.

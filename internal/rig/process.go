@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"os/exec"
@@ -25,7 +26,8 @@ func (r *Rig) Start(name string, args ...string) *Process {
 }
 
 // StartCommand starts any command in the rig's folder and environment: potluck
-// with a standard input, say, or inside a network namespace.
+// with a standard input, say, or inside a network namespace. Output that cmd
+// does not send elsewhere is kept.
 func (r *Rig) StartCommand(name string, cmd *exec.Cmd) *Process {
 	r.t.Helper()
 	p := &Process{
@@ -41,7 +43,8 @@ func (r *Rig) StartCommand(name string, cmd *exec.Cmd) *Process {
 	r.must(err)
 	defer stderr.Close()
 
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = r.Dir, r.Env, stdout, stderr
+	cmd.Dir, cmd.Env = r.Dir, r.Env
+	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](cmd.Stdout, stdout), cmp.Or[io.Writer](cmd.Stderr, stderr)
 	dieWithParent(cmd)
 	r.must(cmd.Start())
 	r.processes = append(r.processes, p)
