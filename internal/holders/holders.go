@@ -78,14 +78,17 @@ func Place(old [][]job.Peer, p Policy) [][]job.Peer {
 		if p.Rebalance {
 			share = (len(rows) + len(candidates) - 1) / max(len(candidates), 1)
 		}
-		placeColumn(rows, old, candidates, share, p.Bootstrap, total)
+		// A crowd that has a holder for every copy serves readers fastest with one each.
+		spread := p.Rebalance && len(candidates) >= len(rows)*p.Replicas
+		keeps := func(h job.Peer, inColumn int) bool { return inColumn < share && (!spread || total[h] == 0) }
+		placeColumn(rows, old, candidates, keeps, p.Bootstrap, total)
 	}
 	return rows
 }
 
 // placeColumn adds one holder to each row that needs another: the one that it
 // had, if that is still possible, or else the candidate that holds least.
-func placeColumn(rows, old [][]job.Peer, candidates []job.Peer, share int, bootstrap job.Peer, total map[job.Peer]int) {
+func placeColumn(rows, old [][]job.Peer, candidates []job.Peer, keeps func(job.Peer, int) bool, bootstrap job.Peer, total map[job.Peer]int) {
 	load := map[job.Peer]int{}
 	add := func(r int, peer job.Peer) {
 		rows[r] = append(rows[r], peer)
@@ -99,7 +102,7 @@ func placeColumn(rows, old [][]job.Peer, candidates []job.Peer, share int, boots
 		}
 		kept := slices.IndexFunc(old[r], func(h job.Peer) bool {
 			// As a last resort the bootstrap stood last, which is no claim to stand first.
-			return slices.Contains(candidates, h) && !slices.Contains(row, h) && load[h] < share &&
+			return slices.Contains(candidates, h) && !slices.Contains(row, h) && keeps(h, load[h]) &&
 				(h != bootstrap || len(old[r]) == 1)
 		})
 		if kept < 0 {
