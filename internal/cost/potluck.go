@@ -1,22 +1,41 @@
 package cost
 
-// Potluck is the control traffic of potluck's own protocol, in bytes.
+import (
+	"time"
+
+	"github.com/potluck/potluck/internal/wire"
+)
+
+// Potluck is the control traffic of potluck's own protocol.
 type Potluck struct {
-	// Task and Beat are what a volunteer sends, to its replicas and the bootstrap
-	// node, for each task and in each heartbeat.
+	// Task and Beat are the bytes that a volunteer sends, to its replicas and the
+	// bootstrap node, for each task and in each heartbeat.
 	Task, Beat float64
-	// Member is what the bootstrap node sends to each volunteer in a heartbeat, and
-	// Pair what each member of that volunteer's overlay adds to it: a marker lists
-	// the runs of tasks that are done and taken, and every member starts its own.
-	Member, Pair float64
+	// Markers is how many markers each task brings every member of its overlay,
+	// where none are coalesced.
+	Markers float64
+	// Marker is the bytes in one, and Member what each member of the overlay adds:
+	// a marker lists the runs of tasks that are done and taken, and every member
+	// starts its own.
+	Marker, Member float64
 }
 
 // Measured is the traffic of real runs, from `scripts/bench crowd traffic`.
-var Measured = Potluck{Task: 3000, Beat: 1500, Member: 600, Pair: 12}
+var Measured = Potluck{Task: 3000, Beat: 1500, Markers: 2, Marker: 400, Member: 8}
 
-// Bootstrap returns what the bootstrap node sends in one heartbeat. Pairs is the
-// sum, over all overlays, of the square of their members.
-func (p Potluck) Bootstrap(members, pairs float64) float64 { return p.Member*members + p.Pair*pairs }
-
-// Volunteer returns what a volunteer sends for a task that takes so many heartbeats.
+// Volunteer returns the bytes that a volunteer sends for a task that takes so many heartbeats.
 func (p Potluck) Volunteer(heartbeats float64) float64 { return p.Task + p.Beat*heartbeats }
+
+// Bootstrap returns the bytes in a second that the bootstrap node sends to an
+// overlay whose members finish so many tasks in a second. Markers go out with
+// each change, but at least twice in a heartbeat and never within [wire.MarkerGap].
+func (p Potluck) Bootstrap(members int, tasks float64, heartbeat time.Duration) float64 {
+	markers := max(p.Markers*tasks, 2/heartbeat.Seconds())
+	return min(markers, 1/wire.MarkerGap(max(members, 1), heartbeat).Seconds()) * p.broadcast(members)
+}
+
+// broadcast returns the bytes in one marker for each member of an overlay.
+func (p Potluck) broadcast(members int) float64 {
+	n := float64(members)
+	return n * (p.Marker + p.Member*n)
+}

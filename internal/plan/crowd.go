@@ -32,6 +32,10 @@ type volunteer struct {
 	slots       []float64 // when each has finished all that it was given
 	runs        []run     // by ascending end
 	unsent      []run     // finished, but the volunteer will crash before they arrive
+
+	// The usual slots and runs fit here. In a large crowd that halves the cache misses.
+	oneSlot [1]float64
+	fewRuns [4]run
 }
 
 // A run is a claimed task. Speeds are constant, so its times are known at once.
@@ -43,15 +47,16 @@ type run struct {
 
 // gather draws the crowd as the paper does: one join in each interval, tiers in
 // turn, and one departure in each run of 1/churn volunteers.
-func gather(s *Scenario, random *rand.Rand) []volunteer {
+func gather(s *Scenario) []volunteer {
+	random := rand.New(rand.NewPCG(uint64(s.Seed), 0))
 	crowd := make([]volunteer, s.Volunteers)
-	slots := make([]float64, s.Volunteers*s.Slots)
 	for i := range crowd {
-		crowd[i] = volunteer{
+		v := &crowd[i]
+		*v = volunteer{
 			id: int32(i), slowdown: s.Tiers[i%len(s.Tiers)],
 			joins: (float64(i) + random.Float64()) * s.JoinInterval, departs: math.Inf(1),
-			slots: slots[i*s.Slots : (i+1)*s.Slots],
 		}
+		v.slots, v.runs = append(v.oneSlot[:0], make([]float64, s.Slots)...), v.fewRuns[:0]
 	}
 	n, departures := len(crowd), int(math.Round(s.Churn*float64(len(crowd))))
 	for j := range departures {
@@ -61,6 +66,26 @@ func gather(s *Scenario, random *rand.Rand) []volunteer {
 		v.crashes = v.id%2 == 0
 	}
 	return crowd
+}
+
+// A Departure is a volunteer, counted from 0, that goes away.
+type Departure struct {
+	Volunteer int
+	Time      float64
+	Crashes   bool
+}
+
+// Departures returns the churn of a valid scenario in order of time, so that a
+// real run can be given the same.
+func (s Scenario) Departures() []Departure {
+	var all []Departure
+	for i, v := range gather(&s) {
+		if !math.IsInf(v.departs, 1) {
+			all = append(all, Departure{i, v.departs, v.crashes})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Departure) int { return cmp.Compare(a.Time, b.Time) })
+	return all
 }
 
 // rank numbers the crowd by speed and returns it in that order.

@@ -48,16 +48,12 @@ func (p *potluckRules) help(v *volunteer) bool {
 	}
 	r := behind.runs[len(behind.runs)-1]
 	own, helper := seconds(r.end-p.now), p.latency()+p.taskTime(v, r.left)
-	free := r.start
-	if r.start > p.now {
-		if !renda.ShouldYield(own, seconds(helper)) || p.queued() > r.end-p.now-helper {
-			return false
-		}
-	} else {
-		if !renda.ShouldRepeat(own, seconds(helper), seconds(p.Heartbeat)) || p.queued() > r.end-p.now-helper {
-			return false
-		}
-		free = p.now + helper
+	worth, free := renda.ShouldYield(own, seconds(helper)), r.start
+	if r.start <= p.now {
+		worth, free = renda.ShouldRepeat(own, seconds(helper), seconds(p.Heartbeat)*2/3), p.now+helper
+	}
+	if !worth || p.queued() > r.end-p.now-helper {
+		return false
 	}
 	behind.runs, behind.slots[r.slot] = behind.runs[:len(behind.runs)-1], free
 	p.track(behind)

@@ -34,6 +34,12 @@ func number(text string, lo, hi float64) (float64, bool) {
 
 func decimal(v float64) string { return strconv.FormatFloat(v, 'f', -1, 64) }
 
+// brief rounds a measurement to four digits.
+func brief(v float64) float64 {
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', 4, 64), 64) // it was just formatted
+	return v
+}
+
 // count writes n exactly, and briefly where it is round.
 func count(n int) string {
 	switch {

@@ -60,7 +60,7 @@ func lanes(results []Result) []lane {
 	}
 	var all []lane
 	for _, r := range results {
-		l := lane{Name: string(r.Strategy), Summary: fmt.Sprintf("ends at %s; released: %s", figure(r.TotalTime), r.releases())}
+		l := lane{Name: r.name(), Summary: fmt.Sprintf("ends at %s; released: %s", figure(r.TotalTime), r.releases())}
 		for _, s := range r.Steps {
 			l.Bars = append(l.Bars, bar{
 				Kind:  string(s.Kind),

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -67,7 +68,7 @@ func (p *potluckRules) layOut() []stage {
 		default:
 			s.load = p.reduceLoad() * p.ReduceRatio
 		}
-		s.load = max(s.load, 1e-9) // keeps rates finite
+		s.load = max(s.load, leastLoad) // keeps rates finite
 		stages, blocks = append(stages, s), s.output*float64(s.tasks)
 	}
 	return stages
@@ -120,6 +121,9 @@ func (p *potluckRules) place(v *volunteer) int {
 // lagging returns the overlay that most needs a member, or workflow.None if
 // none has a task to claim.
 func (p *potluckRules) lagging() int {
+	if !slices.ContainsFunc(p.step.overlays, func(o overlay) bool { return o.unclaimed() > 0 }) {
+		return workflow.None
+	}
 	for i := range p.step.overlays {
 		o := &p.step.overlays[i]
 		p.loads[i], p.sizes[i] = workflow.Load{Free: o.unclaimed(), Remaining: o.unclaimed()}, o.members
@@ -181,7 +185,7 @@ func (p *potluckRules) fetch(v *volunteer, r run) float64 {
 	if p.read == nil {
 		transfer := p.bootstrapTime(p.step.input) / (1 - p.control())
 		served = p.out.carry(ready, transfer)
-		p.sent += transfer * (1 - p.control())
+		p.sent += transfer
 	} else if served = p.read.serve(v, ready, p.step.input); served < ready {
 		v.schedule(r, p.now+p.RoundTrip, p.step.load)
 		return p.now + p.RoundTrip
@@ -199,8 +203,10 @@ func (p *potluckRules) bootstrapTime(blocks float64) float64 {
 // acknowledgements take. They never get more than half: a connection that carries
 // blocks gets as much as one that carries markers, and stale markers are dropped.
 func (p *potluckRules) control() float64 {
-	bytes := cost.Measured.Bootstrap(float64(p.step.members), float64(p.step.pairs))
-	return min(p.bootstrapTime(bytes/p.BlockSize)/p.Heartbeat, 0.5)
+	s := &p.step
+	width := float64(s.width)
+	each := cost.Measured.Bootstrap((s.members+s.width-1)/s.width, s.rate/s.load/width, seconds(p.Heartbeat))
+	return min(p.bootstrapTime(width*each/p.BlockSize), 0.5)
 }
 
 func (p *potluckRules) deliver(v *volunteer, r run) float64 {

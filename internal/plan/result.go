@@ -32,6 +32,8 @@ type Result struct {
 	Redone int `json:"redone"`
 
 	Scenario map[string]string `json:"scenario"`
+
+	seconds bool
 }
 
 // A Step is how one map or reduce step went.
@@ -63,8 +65,8 @@ type Release struct {
 // WriteText writes the result for people.
 func (r Result) WriteText(w io.Writer) error {
 	var b strings.Builder
-	fmt.Fprintf(&b, "speed-up %s in %s time units (%s volunteers, strategy %s, protocol %s)\n\n",
-		figure(r.Speedup), figure(r.TotalTime), comma(r.Volunteers), r.Strategy, r.Protocol)
+	fmt.Fprintf(&b, "speed-up %s in %s (%s volunteers, strategy %s, protocol %s)\n\n",
+		figure(r.Speedup), r.duration(), comma(r.Volunteers), r.Strategy, r.Protocol)
 	rows := [][]string{{"step", "tasks", "overlays", "volunteers", "ends at", "computing", "bootstrap link"}}
 	for _, s := range r.Steps {
 		link := percent(s.BootstrapLink)
@@ -84,6 +86,16 @@ func (r Result) WriteText(w io.Writer) error {
 	_, err := io.WriteString(w, b.String())
 	return err
 }
+
+func (r Result) duration() string {
+	if r.seconds {
+		return figure(r.TotalTime) + " seconds"
+	}
+	return figure(r.TotalTime) + " time units"
+}
+
+// name returns the strategy as it was asked for, which may be auto.
+func (r Result) name() string { return r.Scenario["strategy"] }
 
 func (r Result) releases() string {
 	var words []string

@@ -36,6 +36,8 @@ const (
 	maxTasks      = 100_000_000
 	maxTiers      = 1000
 	maxTime       = 1e12
+	maxRatio      = 1000
+	leastLoad     = 1e-6
 )
 
 // A Scenario is a job, a crowd and a network. Times are in any one unit; those
@@ -73,12 +75,14 @@ type Scenario struct {
 
 	// sample marks Volunteers as the size of a trial run, not a bound for a sweep.
 	sample bool
+	// seconds says that times are known to be in seconds.
+	seconds bool
 }
 
 // Default returns the setting of Li and Tang's paper, with its workload W.
 func Default() Scenario {
 	return Scenario{
-		Protocol: Potluck, Strategy: job.Plain, Overlays: derived, ReduceVolunteers: derived, Seed: 1,
+		Protocol: Potluck, Strategy: job.Auto, Overlays: derived, ReduceVolunteers: derived, Seed: 1,
 
 		Volunteers: 80_000, Slots: 1, Tiers: []float64{1, 2, 3, 4, 5, 6},
 		JoinInterval: 20, Churn: 0.3, ChurnStart: 250_000, ChurnWindow: 30,
@@ -107,6 +111,8 @@ func (s *Scenario) check() error {
 		return fmt.Errorf("tasks times reduce-ratio gives over %s reduce tasks; set reducers", count(maxTasks))
 	case s.Strategy == job.MultiRound && s.reducers() == 0:
 		return errors.New("strategy multi-round needs a reduce step; set reducers, or choose another strategy")
+	case s.Strategy == job.MultiRound && s.reducers() > maxTasks/or(s.Overlays, 2):
+		return fmt.Errorf("reducers times overlays is over %s; lower one of them", count(maxTasks))
 	}
 	return nil
 }
@@ -121,11 +127,13 @@ func (s *Scenario) reducers() int {
 	return int(math.Ceil(s.shuffled() - 1e-6))
 }
 
+// reduceLoad returns the time of one reduce task on tier 1.
 func (s *Scenario) reduceLoad() float64 {
-	if s.ReduceLoad != derived {
-		return s.ReduceLoad
+	each := s.ReduceLoad
+	if each == derived {
+		each = s.MapLoad * s.ReduceRatio
 	}
-	return s.MapLoad * s.shuffled() / float64(max(s.reducers(), 1))
+	return each * float64(s.Tasks) / float64(max(s.reducers(), 1))
 }
 
 // work returns the job's time on one slot of tier 1. It ignores the strategy,

@@ -22,12 +22,12 @@ type shelf struct {
 	rows  []row
 	held  map[*volunteer]*holder
 
-	blocks   float64       // stored so far
-	inflow   link          // the downlink of the holder with the most rows
-	heaviest float64       // its share of all rows
-	authored map[int32]int // tasks by the volunteer that ran them, which keeps a copy
-	orphans  int           // tasks whose author has gone
-	cursor   int           // the row that the next remote reader gets
+	blocks   float64 // stored so far
+	inflow   link    // the downlink of the holder with the most rows
+	heaviest float64 // its share of all rows
+	authored []int32 // tasks by the volunteer that ran them, which keeps a copy
+	orphans  int     // tasks whose author has gone
+	cursor   int     // the row that the next remote reader gets
 }
 
 type row struct {
@@ -50,7 +50,7 @@ func newShelf(w *world, step job.Step, crew int) *shelf {
 	n := holders.Count(step)
 	s := &shelf{
 		world: w, step: step, crew: crew,
-		table: make([][]job.Peer, n), rows: make([]row, n), authored: map[int32]int{},
+		table: make([][]job.Peer, n), rows: make([]row, n), authored: make([]int32, len(w.crowd)),
 	}
 	for i := range s.rows {
 		s.rows[i].unread = holders.Readers(step, i).Len()
@@ -59,13 +59,20 @@ func newShelf(w *world, step job.Step, crew int) *shelf {
 	return s
 }
 
-// candidates returns the holders that are still here, and enough of the fastest
-// others to replace them all. A longer list would give the same table.
+// candidates returns those of the crew that hold rows, and enough others to
+// replace them all, in order of joining. A longer list would give the same table.
 func (s *shelf) candidates() []job.Peer {
+	slowest, crew := int32(-1), 0
+	for _, v := range s.ranked {
+		if v.present() && crew < s.crew {
+			slowest, crew = v.rank, crew+1
+		}
+	}
 	var peers []job.Peer
 	others := len(s.rows) * s.Replicas
-	for _, v := range s.ranked {
-		if holds := s.held[v] != nil; v.present() && len(peers) < s.crew && (holds || others > 0) {
+	for i := range s.crowd[:s.result.Joined] {
+		v := &s.crowd[i]
+		if holds := s.held[v] != nil; v.present() && v.rank <= slowest && (holds || others > 0) {
 			peers = append(peers, peer(v))
 			if !holds {
 				others--
@@ -172,8 +179,7 @@ func (s *shelf) queued() float64 { return max(float64(s.source().up)-s.now, 0) }
 // lose replaces a volunteer that has gone, and returns how many tasks must run
 // again: if it had the only whole copy of a row, all whose authors have gone too.
 func (s *shelf) lose(v *volunteer) (lost int) {
-	s.orphans += s.authored[v.id]
-	delete(s.authored, v.id)
+	s.orphans += int(s.authored[v.id])
 	h := s.held[v]
 	if h == nil {
 		return 0

@@ -25,7 +25,6 @@ type step struct {
 	overlays  []overlay
 	spares    queue // by rank
 	members   int
-	pairs     int     // the squares of the overlays' members, summed
 	rate      float64 // the members' rates, summed
 	waiting   int     // entries in the overlays' lists
 	remaining int     // tasks whose output is not stored
@@ -141,7 +140,6 @@ func (w *world) countMembers(change int) {
 func (w *world) enter(v *volunteer, i int) {
 	v.overlay = int32(i)
 	o := &w.step.overlays[i]
-	w.step.pairs += 2*o.members + 1
 	o.members++
 	o.rate += v.rate()
 	w.step.rate += v.rate()
@@ -150,7 +148,6 @@ func (w *world) enter(v *volunteer, i int) {
 func (w *world) exit(v *volunteer) {
 	o := &w.step.overlays[v.overlay]
 	o.members--
-	w.step.pairs -= 2*o.members + 1
 	o.rate -= v.rate()
 	w.step.rate -= v.rate()
 }

@@ -94,12 +94,7 @@ func Sweep(ctx context.Context, s Scenario, g Goal, progress func(done, total in
 	if err := w.aim(s, g); err != nil {
 		return nil, err
 	}
-	var variants []Scenario
-	for _, strategy := range arrangements {
-		if s.Strategy = strategy; s.check() == nil {
-			variants = append(variants, s)
-		}
-	}
+	variants := s.arranged(slices.Max(w.sizes))
 	w.total = (len(variants) + len(workloads) - 1) * len(w.sizes)
 	curves, err := w.trace(ctx, variants)
 	if err != nil {
@@ -129,11 +124,26 @@ func Sweep(ctx context.Context, s Scenario, g Goal, progress func(done, total in
 	return p, nil
 }
 
+// arranged returns the scenario under each strategy that it can have, the
+// simplest first. Auto is among them if it would split the largest crowd.
+func (s Scenario) arranged(largest int) []Scenario {
+	strategies := arrangements
+	auto := s
+	auto.Strategy, auto.Volunteers, auto.Overlays = job.Auto, largest, derived
+	if auto.resolveAuto(); auto.Strategy != job.Plain {
+		strategies = slices.Insert(slices.Clone(strategies), 1, job.Auto)
+	}
+	var variants []Scenario
+	for _, s.Strategy = range strategies {
+		if s.check() == nil {
+			variants = append(variants, s)
+		}
+	}
+	return variants
+}
+
 // scaled returns the scenario with its input multiplied.
 func (s Scenario) scaled(times float64) Scenario {
-	if s.Reducers != derived && s.ReduceLoad != derived {
-		s.ReduceLoad *= times
-	}
 	s.Tasks = min(int(math.Ceil(float64(s.Tasks)*times)), maxTasks)
 	return s
 }
@@ -301,7 +311,7 @@ func (p Point) describe() string {
 func (p *Plan) comparedRows() [][]string {
 	rows := [][]string{{"strategy", "speed-up", "total time", "map overlays", "released"}}
 	for _, r := range p.Compared {
-		rows = append(rows, []string{string(r.Strategy), figure(r.Speedup), figure(r.TotalTime), comma(r.Steps[0].Overlays), r.releases()})
+		rows = append(rows, []string{r.name(), figure(r.Speedup), figure(r.TotalTime), comma(r.Steps[0].Overlays), r.releases()})
 	}
 	return rows
 }
@@ -309,8 +319,8 @@ func (p *Plan) comparedRows() [][]string {
 // advice returns the recommendation as sentences.
 func (p *Plan) advice() []string {
 	best, points := p.Best, p.Strategies[0].Points
-	lines := []string{fmt.Sprintf("Optimisation point: %s volunteers with strategy %s, for a speed-up of %s in %s time units.",
-		comma(best.Volunteers), best.Strategy, figure(best.Speedup), figure(best.TotalTime))}
+	lines := []string{fmt.Sprintf("Optimisation point: %s volunteers with strategy %s, for a speed-up of %s in %s.",
+		comma(best.Volunteers), best.name(), figure(best.Speedup), best.duration())}
 	if best.Volunteers == points[len(points)-1].Volunteers {
 		lines = append(lines, "That is the largest crowd tried; raise --volunteers to look further.")
 	} else {
@@ -318,6 +328,10 @@ func (p *Plan) advice() []string {
 	}
 	if slices.ContainsFunc(best.Steps, func(s Step) bool { return s.BootstrapLink > 0.8 }) {
 		lines = append(lines, "The bootstrap node's link is nearly full; a faster one, or --assist nodes, would help more than volunteers.")
+	}
+	if best.seconds {
+		lines = append(lines, fmt.Sprintf("A report shows neither churn nor the bootstrap node's link; this takes --churn %s and --bootstrap-link %s.",
+			best.Scenario["churn"], best.Scenario["bootstrap-link"]))
 	}
 	if best.Volunteers > job.MaxMembers {
 		lines = append(lines, fmt.Sprintf("A real project admits at most %s members.", comma(job.MaxMembers)))

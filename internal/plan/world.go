@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 
 	"github.com/potluck/potluck/internal/cost"
 	"github.com/potluck/potluck/internal/job"
@@ -25,11 +24,11 @@ func SimulateWith(ctx context.Context, s Scenario, constants cost.Paper) (Result
 	if err := s.check(); err != nil {
 		return Result{}, err
 	}
-	w := &world{Scenario: s, random: rand.New(rand.NewPCG(uint64(s.Seed), 0))}
-	w.result = Result{Protocol: s.Protocol, Volunteers: s.Volunteers, Releases: []Release{}, Scenario: s.settings()}
+	w := &world{Scenario: s}
+	w.result = Result{Protocol: s.Protocol, Volunteers: s.Volunteers, Releases: []Release{}, Scenario: s.settings(), seconds: s.seconds}
 	w.resolveAuto()
 	w.result.Strategy = w.Strategy
-	w.crowd = gather(&w.Scenario, w.random)
+	w.crowd = gather(&w.Scenario)
 	w.ranked = rank(w.crowd)
 	w.rules = &potluckRules{world: w}
 	if s.Protocol == Paper {
@@ -84,7 +83,6 @@ const missedHeartbeats = 3
 type world struct {
 	Scenario
 	rules  rules
-	random *rand.Rand
 	crowd  []volunteer
 	ranked []*volunteer
 	stages []stage
@@ -95,15 +93,26 @@ type world struct {
 	step   step
 }
 
-// resolveAuto makes the choice that an owner's node would make for the whole crowd.
-func (w *world) resolveAuto() {
-	if w.Strategy != job.Auto {
+// resolveAuto makes the choice that an owner's node would make for the whole
+// crowd. The paper's protocol makes none, and so stays plain.
+func (s *Scenario) resolveAuto() {
+	if s.Strategy != job.Auto {
 		return
 	}
-	strategy, overlays, kept := cost.Choose(cost.Crowd{
-		Volunteers: w.Volunteers, Slots: w.Volunteers * w.Slots, Tasks: w.Tasks, Reducers: w.reducers(),
-	})
-	w.Strategy, w.Overlays, w.ReduceVolunteers = strategy, or(w.Overlays, overlays), or(w.ReduceVolunteers, kept)
+	strategy, overlays, kept := job.Plain, 1, s.Volunteers
+	if s.Protocol == Potluck {
+		strategy, overlays, kept = cost.Choose(cost.Crowd{
+			Volunteers: s.Volunteers, Slots: s.Volunteers * s.Slots, Tasks: s.Tasks, Reducers: s.reducers(),
+		})
+	}
+	switch {
+	case s.Overlays > 1 && strategy == job.Plain:
+		s.Strategy = job.MultiOverlay
+	case s.Overlays == 1 || strategy == job.Plain:
+		s.Strategy = job.Plain
+	default:
+		s.Strategy, s.Overlays, s.ReduceVolunteers = strategy, or(s.Overlays, overlays), or(s.ReduceVolunteers, kept)
+	}
 }
 
 // or returns a factor's value, or else the one derived for it.
