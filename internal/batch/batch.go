@@ -8,7 +8,9 @@
 // of this lives in a hidden folder of the output, and goes with it.
 //
 // A new file that starts with all the text of a deleted one is taken for that
-// one. A file that is edited, other than at its end, is new as a whole.
+// one, unless the text is under 256 bytes and has been gone for an interval. A
+// file that is edited, other than at its end, is new as a whole. A last line
+// that stays unfinished for five settling times is taken as it is.
 package batch
 
 import (
@@ -178,6 +180,9 @@ func (t *Tracker) survey() ([]input.File, map[string]input.Stamp, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	if len(files) > job.MaxTasks {
+		return nil, nil, fmt.Errorf("the input holds over %d files, which is the limit; move old ones away", job.MaxTasks)
+	}
 	present, seen := map[string]input.Stamp{}, map[string]sighting{}
 	files = slices.DeleteFunc(files, func(f input.File) bool {
 		info, err := os.Stat(f.Path)
@@ -210,6 +215,9 @@ func (t *Tracker) gather(ctx context.Context) error {
 		if err := g.consider(ctx, f); err != nil {
 			return err
 		}
+	}
+	if len(g.memory.held) == len(present) && g.memory.forgetShort(t.state.Loose) { // no file waits, so none is their heir
+		g.changed = true
 	}
 	if !g.changed {
 		return nil

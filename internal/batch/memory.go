@@ -8,8 +8,12 @@ import (
 	"github.com/potluck/potluck/internal/job"
 )
 
-// headSize is how much of a text picks out the contents that it may continue.
-const headSize = 256
+const (
+	// headSize is how much of a text picks out the contents that it may continue.
+	headSize = 256
+	// maxLoose is how many deleted files are remembered; the oldest go first.
+	maxLoose = 1_000_000
+)
 
 // A content is a text that has been given to batches, from its first byte to its last.
 type content struct {
@@ -35,6 +39,7 @@ type memory struct {
 	held  map[string]holding
 	names map[job.Ref][]string   // of the holdings of each content
 	loose map[job.Hash][]job.Ref // by head
+	order []content              // every content that has been loose, oldest first
 }
 
 func newMemory(held []holding, loose []content) *memory {
@@ -43,9 +48,33 @@ func newMemory(held []holding, loose []content) *memory {
 		m.hold(h)
 	}
 	for _, c := range loose {
-		m.loose[c.Head] = append(m.loose[c.Head], c.Ref)
+		m.loosen(c)
 	}
 	return m
+}
+
+func (m *memory) loosen(c content) {
+	m.loose[c.Head], m.order = append(m.loose[c.Head], c.Ref), append(m.order, c)
+}
+
+// take removes a loose content, and reports whether there was one.
+func (m *memory) take(c content) bool {
+	i := slices.Index(m.loose[c.Head], c.Ref)
+	if i >= 0 {
+		m.loose[c.Head] = slices.Delete(m.loose[c.Head], i, i+1)
+	}
+	return i >= 0
+}
+
+// forgetShort drops those of the given loose contents that are so short that an
+// unrelated file may well start with them, and reports whether there were any.
+func (m *memory) forgetShort(old []content) (forgot bool) {
+	for _, c := range old {
+		if c.Ref.Size < headSize && m.take(c) {
+			forgot = true
+		}
+	}
+	return forgot
 }
 
 func (m *memory) hold(h holding) {
@@ -62,7 +91,7 @@ func (m *memory) release(present map[string]input.Stamp) (released bool) {
 		delete(m.held, name)
 		m.names[c.Ref] = slices.DeleteFunc(m.names[c.Ref], func(other string) bool { return other == name })
 		if released = true; !c.Ref.IsZero() {
-			m.loose[c.Head] = append(m.loose[c.Head], c.Ref)
+			m.loosen(c)
 		}
 	}
 	return released
@@ -115,20 +144,19 @@ func repacks(name, original string) bool {
 
 // record notes that all of a file has been counted.
 func (m *memory) record(h holding, inherits content) {
-	if i := slices.Index(m.loose[inherits.Head], inherits.Ref); i >= 0 {
-		m.loose[inherits.Head] = slices.Delete(m.loose[inherits.Head], i, i+1)
-	}
+	m.take(inherits)
 	m.hold(h)
 }
 
+// lists empties m into the form in which it is stored.
 func (m *memory) lists() (held []holding, loose []content) {
 	for _, h := range m.held {
 		held = append(held, h)
 	}
-	for head, refs := range m.loose {
-		for _, ref := range refs {
-			loose = append(loose, content{ref, head})
+	for _, c := range m.order {
+		if m.take(c) {
+			loose = append(loose, c)
 		}
 	}
-	return held, loose
+	return held, loose[max(len(loose)-maxLoose, 0):]
 }

@@ -97,14 +97,24 @@ func (d draft) swapEntries(earlier []string) error {
 	if err := move(earlier, d.final, d.old()); err != nil {
 		return err
 	}
-	return move(names, d.dir, d.final)
+	if err := move(names, d.dir, d.final); err != nil {
+		slices.Reverse(earlier)
+		return errors.Join(err, move(earlier, d.old(), d.final))
+	}
+	return nil
 }
 
+// move moves all of the named entries, in order, or else puts back those that it moved.
 func move(names []string, from, to string) error {
-	for _, name := range names {
-		if err := os.Rename(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
-			return err
+	for i, name := range names {
+		err := os.Rename(filepath.Join(from, name), filepath.Join(to, name))
+		if err == nil {
+			continue
 		}
+		for _, moved := range slices.Backward(names[:i]) {
+			err = errors.Join(err, os.Rename(filepath.Join(to, moved), filepath.Join(from, moved)))
+		}
+		return err
 	}
 	return nil
 }

@@ -123,7 +123,7 @@ func textOnly(value string) error {
 func (c *command) inputReader(value string) error {
 	class, settings, _ := strings.Cut(value, ",")
 	c.options[recordReader] = class
-	for setting := range strings.SplitSeq(settings, ",") {
+	for setting := range strings.FieldsFuncSeq(settings, isComma) {
 		name, value, _ := strings.Cut(setting, "=")
 		c.options["stream.recordreader."+name] = value
 	}

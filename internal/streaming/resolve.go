@@ -82,12 +82,12 @@ func (c *command) programs(round *jobfile.Round, r *reader) (err error) {
 	if *round.Reducers == 0 {
 		return nil
 	}
-	switch hadoopClass(c.reducer) {
-	case "IdentityReducer":
-	case "aggregate", "ValueAggregatorReducer":
+	switch class := hadoopClass(c.reducer); {
+	case class == "IdentityReducer":
+	case strings.EqualFold(class, "aggregate"), class == "ValueAggregatorReducer":
 		round.Reduce = "@aggregate"
 		return nil // it needs no combiner
-	case fieldSelection:
+	case class == fieldSelection:
 		round.Reduce = r.selectInReducer()
 	default:
 		if round.Reduce, err = executable("-reducer", c.reducer); err != nil {

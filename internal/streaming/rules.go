@@ -103,8 +103,10 @@ func Tags(j jobfile.Job) (begin, end string) {
 
 // Archives lists the archives that j's tasks find unpacked, each as PATH or PATH#NAME.
 func Archives(j jobfile.Job) []string {
-	return strings.FieldsFunc(j.Hadoop[archives], func(r rune) bool { return r == ',' })
+	return strings.FieldsFunc(j.Hadoop[archives], isComma)
 }
+
+func isComma(r rune) bool { return r == ',' }
 
 // Lazy reports whether j leaves out the parts that would be empty.
 func Lazy(j jobfile.Job) bool { return j.Hadoop[lazyOutput] != "" }

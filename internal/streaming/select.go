@@ -21,7 +21,9 @@ const selectScript = `awk 'BEGIN { s = ENVIRON["mapreduce_fieldsel_data_field_se
 	`print substr(out, length(s) + 1) }'`
 
 func (r *reader) selectInMapper() string {
-	r.properties[mapInputSeparator] = r.fieldSeparator()
+	if r.class(inputFormat, textInput, keyValueInput, nLineInput) != textInput {
+		r.refuse(inputFormat, "is not supported with "+fieldSelection)
+	}
 	return r.selection(mapSelection, mapOutputSeparator, mapKeyFields)
 }
 
@@ -43,6 +45,9 @@ func (r *reader) selection(name, separatorName, keyFieldsName string) string {
 	if !okKeys || !okValues || len(keys) == 0 || open >= 0 {
 		r.refuse(name, "must look like 6,5,1-3:0- and give the key a fixed number of fields")
 	}
+	if len(values) == 0 && from < 0 && name == reduceSelection {
+		r.refuse(name, "is not supported; name at least one field after the colon")
+	}
 	r.properties[separatorName], r.properties[keyFieldsName] = r.fieldSeparator(), strconv.Itoa(len(keys))
 	return fmt.Sprintf(selectScript, strings.Join(append(keys, values...), ","), from)
 }
@@ -51,6 +56,7 @@ var fieldRange = regexp.MustCompile(`^(\d{0,3})(-?)(\d{0,3})$`)
 
 // fieldList returns the fields that a list names, and the one from which it takes all, or -1.
 func fieldList(spec string) (fields []string, from int, ok bool) {
+	from = -1
 	for item := range strings.SplitSeq(spec, ",") {
 		m := fieldRange.FindStringSubmatch(item)
 		if m == nil || m[2] == "" && m[3] != "" {
@@ -59,11 +65,12 @@ func fieldList(spec string) (fields []string, from int, ok bool) {
 		first, _ := strconv.Atoi(m[1]) // absent means 0
 		last, _ := strconv.Atoi(cmp.Or(m[3], m[1]))
 		if m[2] != "" && m[3] == "" {
-			return fields, first, true
+			from = first
+			continue
 		}
 		for n := first; n <= last && item != ""; n++ {
 			fields = append(fields, strconv.Itoa(n))
 		}
 	}
-	return fields, -1, true
+	return fields, from, true
 }
