@@ -66,8 +66,8 @@ func (m *Machine) rank() {
 	r.crowd = max(r.crowd, len(r.ranked))
 }
 
-// loads returns what is left in each overlay of the current step. If all that is
-// free must be left to volunteers of other overlays, it first merges them.
+// loads returns what is left in each overlay of the current step. If volunteers
+// must leave all that is free in their own overlays to others, it first merges them.
 func (m *Machine) loads() []workflow.Load {
 	r := m.run
 	s, stage, taken := r.steps[r.step], &r.layout[r.step], m.taken()
@@ -77,10 +77,13 @@ func (m *Machine) loads() []workflow.Load {
 		open := o.Tasks.Set().Minus(r.ledger.Done(r.step))
 		unclaimed := open.Minus(taken)
 		loads = append(loads, workflow.Load{Free: unclaimed.Len(), Remaining: open.Len()})
-		free += unclaimed.Len()
 		members := m.in(o.ID)
+		if len(members) == 0 {
+			continue
+		}
+		free += unclaimed.Len()
 		for task := range s.troubles {
-			if len(members) > 0 && unclaimed.Has(task) && !anyBut(members, r.unwanted(s, task)) {
+			if unclaimed.Has(task) && !anyBut(members, r.unwanted(s, task)) {
 				stranded++
 			}
 		}

@@ -46,21 +46,21 @@ const (
 	Poison       Fault = "failing task"
 )
 
+var strikes = []Fault{Partition, Crash, Leave, Pause, Freeze, Sleep, ClockJump, FullDisk, Corrupt, Restart, Cancel}
+
 // Faults lists every kind.
-var Faults = []Fault{
-	Lost, Doubled, Late, Partition, Crash, Leave, Pause, Freeze, Sleep, ClockJump, FullDisk, Corrupt, Restart, Cancel,
-	Unreachable, Broken, Decline, Liar, Unrepeatable, Poison,
-}
+var Faults = append([]Fault{Lost, Doubled, Late, Unreachable, Broken, Decline, Liar, Unrepeatable, Poison}, strikes...)
 
 func (w *world) fire(f Fault) { w.result.Fired[f]++ }
 
 // strike deals one fault after another, for as long as the storm lasts.
 func (w *world) strike() {
-	if !w.stormy || len(w.faults) == 0 {
+	faults := slices.DeleteFunc(slices.Clone(strikes), func(f Fault) bool { return !w.has(f) })
+	if !w.stormy || len(faults) == 0 {
 		return
 	}
-	w.after(w.upTo(w.lull)*4/time.Duration(3+len(w.faults)), w.strike)
-	f, h := oneOf(w.rand, w.faults...), oneOf(w.rand, append(w.volunteers(), w.project.host)...)
+	w.after(w.upTo(w.lull)*4/time.Duration(3+len(faults)), w.strike)
+	f, h := oneOf(w.rand, faults...), oneOf(w.rand, append(w.volunteers(), w.project.host)...)
 	length := w.upTo(w.heartbeat * oneOf[time.Duration](w.rand, 1, 4, 10))
 	if f == Restart || f == Cancel {
 		h = w.project.host
@@ -104,8 +104,6 @@ func (w *world) inflict(f Fault, h *host, length time.Duration) {
 			return
 		}
 		h.tellOwner(owner.Abort{Job: spec.ID, State: status.Cancelled})
-	default:
-		return
 	}
 	w.fire(f)
 }

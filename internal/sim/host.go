@@ -78,7 +78,7 @@ func (h *host) start() {
 		w.after(w.heartbeat/2, h.start)
 		return
 	}
-	w.logf("%s starts", h.peer)
+	w.logf("%s starts: %+v", h.peer, h.traits)
 	h.process = &process{
 		life: w.rand.Uint64() | 1, origin: w.now, pollAt: -1, known: map[job.Peer]bool{},
 		inputs: map[volunteer.ID]bool{}, runs: map[volunteer.ID]*run{}, transfers: map[volunteer.ID]*transfer{},

@@ -24,8 +24,8 @@ import (
 // A healed world has this many heartbeats to finish each job in, and no run may
 // take more than this many events.
 const (
-	patience  = 400
-	maxEvents = 1_000_000
+	patience  = 300
+	maxEvents = 200_000
 )
 
 // A Result is how one run went.
@@ -93,7 +93,9 @@ func newWorld(seed uint64, s scenario) *world {
 
 // play runs the jobs to their end, and then ends the project.
 func (w *world) play() Result {
-	w.logf("%+v", w.scenario)
+	for _, j := range w.jobs {
+		w.logf("%s", show(j.spec))
+	}
 	w.await("the jobs to end", w.storm+time.Duration(len(w.jobs))*patience*w.heartbeat, func() bool {
 		return len(w.project.reports) == len(w.jobs)
 	})

@@ -36,7 +36,7 @@ func TestSeeds(t *testing.T) {
 		r := playSafely(func() Result { return Run(seed, out) })
 		if r.Err != nil {
 			failures++
-			t.Errorf("seed %d, with %q: %v", seed, draw(seed).faults, r.Err)
+			t.Errorf("seed %d: %v; its faults are %q", seed, r.Err, draw(seed).faults)
 		}
 		for f := range r.Fired {
 			fired[f]++

@@ -106,7 +106,7 @@ func (m *Machine) installment(free job.Set, unclaimed int, o outlook) job.Set {
 			return own.Slice(0, max(m.room(o), o.idle))
 		}
 	case place == job.Sampling && dealt == 1:
-		if crowd.Measured < crowd.Members && m.inTouch() {
+		if crowd.Measured < crowd.Members && len(m.marker.Taken) > 0 && m.inTouch() {
 			return nil
 		}
 		size = renda.Share(m.marker.Tasks.Len()-crowd.Slots, m.rate(), crowd.Rate)

@@ -81,8 +81,9 @@ func (m *Machine) yieldWaiting(tasks []*task, h *wire.Help) []*task {
 	}
 	own, fetched, ran := m.outlook().last, h.Latency, time.Duration(0)
 	var given []*task
-	for _, t := range slices.Backward(tasks) {
-		if t.phase == running {
+	for i, t := range slices.Backward(tasks) {
+		// One that was taken over and has a slot stays, or it could go to and fro for ever.
+		if t.phase == running || t.takenOver && i < m.config.Slots {
 			continue
 		}
 		if m.placement() != job.RENDA && m.placement() != job.Single {
@@ -134,6 +135,10 @@ func (m *Machine) hearYield(from job.Peer, y *wire.Yield) {
 	tasks := y.Tasks.Intersect(job.Span{To: len(w.stage.sizes)}.Set()).Minus(m.held()).Slice(0, 2*renda.MaxInstallment)
 	w.tally.TakenOver += tasks.Len()
 	c.help, c.due = helping{}, true
+	had := len(w.tasks)
 	m.take(tasks, y.Notes, nil)
+	for _, t := range w.tasks[had:] {
+		t.takenOver = true
+	}
 	m.span("takeover", y.Key.Step, m.now)
 }

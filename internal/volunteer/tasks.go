@@ -22,6 +22,7 @@ type task struct {
 
 	started, progressed time.Duration
 	fraction            float64
+	takenOver           bool          // another volunteer yielded it
 	repeated            bool          // a helper runs it too
 	cancelAt            time.Duration // set once it has been asked to stop
 
