@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/potluck/potluck/internal/job"
 	"github.com/potluck/potluck/internal/p2p"
@@ -30,6 +33,7 @@ type verdict struct {
 // knock included, is saved, allowed on the host and passed to onAdmit before the
 // peer hears of it. onAdmit may be called concurrently.
 func Serve(host *p2p.Host, book *Book, onAdmit func(Member)) {
+	warning := rate.Sometimes{Interval: time.Minute} // strangers must not fill the log
 	host.Answer(p2p.Knock, maxKnock, func(from job.Peer, data []byte) []byte {
 		admitted, err := receive(host, book, from, data)
 		answer := verdict{Name: admitted.Name}
@@ -37,7 +41,9 @@ func Serve(host *p2p.Host, book *Book, onAdmit func(Member)) {
 		case err == nil:
 			onAdmit(admitted)
 		case errors.Is(err, ErrVersion):
-			host.Logger().Warn("a peer with another version of potluck tried to join; upgrade the older side", "peer", from)
+			warning.Do(func() {
+				host.Logger().Warn("a peer with another version of potluck tried to join; upgrade the older side", "peer", from)
+			})
 			answer.Refusal = ErrVersion
 		case errors.As(err, &answer.Refusal):
 			host.Logger().Debug("a peer was refused", "peer", from, "cause", err)

@@ -9,6 +9,7 @@
 package member
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -49,22 +50,23 @@ func Listen(invite Invite, chosen []string) []string {
 // A Member is an admitted peer, as of its last knock.
 type Member struct {
 	Peer      job.Peer `cbor:"1,keyasint"`
-	Name      string   `cbor:"2,keyasint"` // unique in the project, and safe to show
+	Name      string   `cbor:"2,keyasint"` // unique in the project; see CleanName
 	Addrs     []string `cbor:"3,keyasint,omitempty"`
 	Reachable bool     `cbor:"4,keyasint,omitempty"` // the bootstrap could dial it
 	Assistant bool     `cbor:"5,keyasint,omitempty"`
 }
 
-// CleanName makes a name safe for a terminal, a page and a command line: letters,
-// digits and ".-_@" stay, and each run of anything else becomes one hyphen.
+// CleanName makes a name one line of visible text, of bounded length. It drops
+// control characters, marks of direction and bytes that are not UTF-8. All else
+// stays, so whoever puts a name in a page or a command must still quote it.
 func CleanName(name string) string {
-	words := strings.FieldsFunc(name, func(r rune) bool {
-		return !unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) && !strings.ContainsRune("._@", r)
-	})
-	if len(words) == 0 {
-		return "volunteer"
-	}
-	return shorten(strings.Join(words, "-"), job.MaxName)
+	visible := strings.Map(func(r rune) rune {
+		if r == utf8.RuneError || !unicode.IsGraphic(r) && !unicode.IsSpace(r) {
+			return -1
+		}
+		return r
+	}, name)
+	return cmp.Or(shorten(strings.Join(strings.Fields(visible), " "), job.MaxName), "volunteer")
 }
 
 // uniqueName returns a clean name, numbered if it is taken.
@@ -85,5 +87,5 @@ func shorten(name string, limit int) string {
 	for !utf8.RuneStart(name[limit]) {
 		limit--
 	}
-	return strings.TrimRight(name[:limit], "-")
+	return strings.TrimRight(name[:limit], " ")
 }

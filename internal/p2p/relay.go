@@ -20,9 +20,11 @@ import (
 const (
 	relayPrefix    = "potluckrelay"
 	mirrorProtocol = "mirror" // tells a peer the address that it was seen at
-	enrolProtocol  = "enrol"  // an owner tells a relay who its members are
+	enrolProtocol  = "enrol"  // an owner shows a relay its secret
+	rosterProtocol = "roster" // and then says who its members are
 
-	maxEnrolment = 64 * job.MaxMembers
+	maxEnrolment = 1024 // bytes in a secret's message, or in a refusal
+	maxRoster    = 64 * job.MaxMembers
 	maxOwners    = 64
 )
 
@@ -72,6 +74,7 @@ func RunRelay(ctx context.Context, cfg Config, ready func(address string, localO
 	h.openToStrangers(protocolID(enrolProtocol))
 	h.openToStrangers(circuit.ProtoIDv2Hop) // the switchboard decides
 	h.Answer(enrolProtocol, maxEnrolment, board.enrol)
+	h.Answer(rosterProtocol, maxRoster, board.roster)
 	if err := h.serveRelay(relay.WithACL(board)); err != nil {
 		return err
 	}
@@ -80,20 +83,24 @@ func RunRelay(ctx context.Context, cfg Config, ready func(address string, localO
 	return nil
 }
 
-type enrolment struct {
-	Secret  Secret     `cbor:"1,keyasint"`
-	Members []job.Peer `cbor:"2,keyasint"`
-}
-
-// enrol tells the relay of Config.Via whom to serve. The reply is a refusal, or empty.
+// enrol tells the relay of Config.Via whom to serve. The long list goes second,
+// so that a relay never has to read one from a stranger.
 func (h *Host) enrol(ctx context.Context) error {
+	if err := h.askRelay(ctx, enrolProtocol, job.Encode(Version, h.via.Secret)); err != nil {
+		return err
+	}
 	h.mu.RLock()
-	request := enrolment{Secret: h.via.Secret}
+	members := make([]job.Peer, 0, len(h.members))
 	for id := range h.members {
-		request.Members = append(request.Members, PeerOf(id))
+		members = append(members, PeerOf(id))
 	}
 	h.mu.RUnlock()
-	answer, err := h.Call(ctx, h.via.Peer, enrolProtocol, job.Encode(Version, request), 1024)
+	return h.askRelay(ctx, rosterProtocol, job.Encode(Version, members))
+}
+
+// askRelay makes a request whose reply is a refusal, or empty.
+func (h *Host) askRelay(ctx context.Context, name string, request []byte) error {
+	answer, err := h.Call(ctx, h.via.Peer, name, request, maxEnrolment)
 	if errors.Is(err, errUnsupported) {
 		return errors.New("it runs another version of potluck; upgrade the older side")
 	} else if err != nil {
@@ -116,17 +123,11 @@ type switchboard struct {
 }
 
 func (b *switchboard) enrol(from job.Peer, data []byte) []byte {
-	request, err := job.Decode[enrolment](Version, data)
-	if err != nil || subtle.ConstantTimeCompare(request.Secret[:], b.secret[:]) != 1 {
+	secret, err := job.Decode[Secret](Version, data)
+	if err != nil || subtle.ConstantTimeCompare(secret[:], b.secret[:]) != 1 {
 		return job.Encode(Version, "the secret is wrong")
 	}
 	owner, _ := IDOf(from)
-	members := map[peer.ID]bool{owner: true}
-	for _, member := range request.Members {
-		if id, err := IDOf(member); err == nil {
-			members[id] = true
-		}
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.projects[owner] == nil {
@@ -134,6 +135,24 @@ func (b *switchboard) enrol(from job.Peer, data []byte) []byte {
 			return job.Encode(Version, "the relay is full")
 		}
 		b.host.log.Info("relaying for a project", "owner", from)
+		b.replace(owner, map[peer.ID]bool{owner: true})
+	}
+	return job.Encode(Version, "")
+}
+
+func (b *switchboard) roster(from job.Peer, data []byte) []byte {
+	listed, err := job.Decode[[]job.Peer](Version, data)
+	owner, _ := IDOf(from)
+	members := map[peer.ID]bool{owner: true}
+	for _, member := range listed {
+		if id, err := IDOf(member); err == nil {
+			members[id] = true
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err != nil || b.projects[owner] == nil {
+		return job.Encode(Version, "only an owner may list members")
 	}
 	b.replace(owner, members)
 	return job.Encode(Version, "")

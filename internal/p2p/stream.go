@@ -82,9 +82,12 @@ func (h *Host) Call(ctx context.Context, to job.Peer, name string, request []byt
 func (h *Host) Answer(name string, limit int, answer func(from job.Peer, request []byte) []byte) {
 	h.Handle(name, func(from job.Peer, s Stream) {
 		_ = s.SetReadDeadline(time.Now().Add(ioTimeout))
-		if request, err := readMessage(s, limit); err == nil {
-			reply(s, answer(from, request))
+		request, err := readMessage(s, limit)
+		if err != nil {
+			_ = s.Reset() // merely closing would leave the caller's write blocked
+			return
 		}
+		reply(s, answer(from, request))
 	})
 }
 

@@ -62,11 +62,11 @@ func (t Ticket) Word(prefix string) string {
 	return prefix + wordEncoding.EncodeToString(binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
 }
 
-// ParseTicket reverses [Ticket.Word], whatever white space, quotes or capitals
+// ParseTicket reverses [Ticket.Word], whatever white space, punctuation or capitals
 // the word gained on its way. Its errors never repeat the word.
 func ParseTicket(prefix, word string) (Ticket, error) {
 	word = strings.ToLower(strings.Join(strings.Fields(word), ""))
-	body, ok := strings.CutPrefix(strings.Trim(word, "\ufeff\"'`"), prefix)
+	body, ok := strings.CutPrefix(strings.Trim(word, "\ufeff\"'`“”‘’<>.,"), prefix)
 	if !ok {
 		return Ticket{}, fmt.Errorf("it does not begin with %q", prefix)
 	}

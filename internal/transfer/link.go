@@ -137,6 +137,8 @@ func hear[T any](l *link) (T, error) {
 		var none T
 		return none, err
 	}
+	l.partner.decoding.Lock()
+	defer l.partner.decoding.Unlock()
 	return job.Decode[T](p2p.Version, data)
 }
 
@@ -154,7 +156,7 @@ func (r frameReader) next() (kind byte, length int, err error) {
 			return 0, 0, err
 		}
 		kind, n := header[0], binary.BigEndian.Uint32(header[1:])
-		if (kind == kindPulse) != (n == 0) || n > job.MaxMessage {
+		if (kind == kindPulse) != (n == 0) || n > maxMessage {
 			return 0, 0, errProtocol
 		}
 		if kind != kindPulse {

@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,8 @@ type partner struct {
 	serving atomic.Int64
 	stalls  atomic.Int64
 	heard   stopwatch // since any bytes came from the peer
+	// A hostile message can decode to forty times its size, so they take turns.
+	decoding sync.Mutex
 }
 
 func (s *Service) meet(peer job.Peer) *partner {

@@ -30,9 +30,10 @@ const (
 )
 
 const (
-	maxRefs    = 1 << 15 // blobs in one transfer; longer lists take several
+	maxRefs    = 1 << 14 // blobs in one transfer; longer lists take several
 	maxBlob    = 1 << 40
-	maxNote    = job.MaxMessage / 2
+	maxNote    = 1 << 20
+	maxMessage = 64*maxRefs + maxNote
 	maxRefusal = 512
 
 	minPatience = 50 * time.Millisecond
