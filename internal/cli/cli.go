@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -42,7 +43,7 @@ type command struct {
 	maxArgs  int    // or anyNumber
 	minArgs  int
 	choices  []string // of the first argument, for completion
-	audience string   // its heading in the list of commands; empty hides it
+	audience string   // its heading in the list of commands
 	summary  string
 	about    string
 	examples []string
@@ -85,20 +86,30 @@ func Main(version string, args []string) int {
 func newSession(ctx context.Context, version string, stdin *os.File, stdout, stderr io.Writer) *session {
 	s := &session{ctx: ctx, version: version, stdin: stdin, stdout: stdout, stderr: stderr}
 	s.openConsole()
-	s.commands = []*command{
+	s.commands = allCommands()
+	for _, c := range s.commands {
+		c.groups = append(c.groups, s.messageGroup())
+	}
+	return s
+}
+
+// allCommands returns the commands in the order that help lists them, with no flag set.
+func allCommands() []*command {
+	return []*command{
 		runCommand(), tryCommand(), streamingCommand(),
 		bootstrapCommand(), submitCommand(), waitCommand(), cancelCommand(), inviteCommand(), revokeCommand(),
 		joinCommand(), pauseCommand(), resumeCommand(), leaveCommand(), serviceCommand(),
 		statusCommand(), relayCommand(), simulateCommand(), planCommand(), completionCommand(), versionCommand(),
 	}
-	for _, c := range s.commands {
-		c.groups = append(c.groups, group{"Messages", []*option{
-			choice("log-format", "how progress and logs are written (default text)", &s.logFormat, "text", "json"),
-			toggle("verbose", "log details too", &s.verbose),
-			toggle("quiet", "show only warnings and errors", &s.quiet),
-		}})
-	}
-	return s
+}
+
+// messageGroup returns the flags that every command has.
+func (s *session) messageGroup() group {
+	return group{"Messages", []*option{
+		choice("log-format", "how progress and logs are written (default text)", &s.logFormat, "text", "json"),
+		toggle("verbose", "log details too", &s.verbose),
+		toggle("quiet", "show only warnings and errors", &s.quiet),
+	}}
 }
 
 func (s *session) openConsole() {
@@ -112,9 +123,12 @@ func (s *session) openConsole() {
 }
 
 func (s *session) main(args []string) int {
-	args, err := s.arrange(args)
+	arranged, err := s.arrange(args)
 	if err == nil {
-		err = s.app().RunContext(s.ctx, append([]string{"potluck"}, args...))
+		err = s.app().RunContext(s.ctx, append([]string{"potluck"}, arranged...))
+	} else if strings.Contains(strings.Join(args, "="), "--log-format=json") { // no flag has been read
+		s.logFormat = "json"
+		s.openConsole()
 	}
 	s.console.Live("")
 	if code, explained := errors.AsType[exit](err); explained || err == nil {

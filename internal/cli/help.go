@@ -33,9 +33,13 @@ func overview(commands []*command) string {
 	return b.String()
 }
 
+func (c *command) usage() string {
+	return strings.TrimSpace("potluck " + c.name + " [FLAGS] " + c.args)
+}
+
 func (c *command) help() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Usage: %s\n\n%s\n\nExamples:\n", strings.TrimSpace("potluck "+c.name+" [FLAGS] "+c.args), wrap(c.about, 0))
+	fmt.Fprintf(&b, "Usage: %s\n\n%s\n\nExamples:\n", c.usage(), wrap(c.about, 0))
 	for _, example := range c.examples {
 		fmt.Fprintf(&b, "  %s\n", example)
 	}

@@ -105,7 +105,7 @@ func typed[T any](name, value, help string, dst *T, parse func(string) (T, error
 
 // repeated makes an option that may be given several times.
 func repeated(name, value, help string, dst *[]string, parse func(string) (string, error)) *option {
-	return &option{name: name, value: value, help: help + " (repeatable)", set: func(text string) error {
+	return &option{name: name, value: value, help: strings.Replace(help+" (repeatable)", ") (", "; ", 1), set: func(text string) error {
 		item, err := parse(text)
 		*dst = append(*dst, item)
 		return err

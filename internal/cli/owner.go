@@ -124,7 +124,7 @@ func (o *owner) announce() error {
 	if o.LocalOnly() {
 		o.s.console.Info(localOnlyNote)
 	}
-	o.s.console.Info("volunteers can join now, with the command on standard output")
+	o.s.console.Info("volunteers can join now, with this command:")
 	fmt.Fprintln(o.s.stdout, "potluck join", invite)
 	if o.flags.inviteFile == "" {
 		return nil

@@ -44,7 +44,7 @@ func (s *session) relay(config p2p.Config, dir string) error {
 		if localOnly {
 			s.console.Info("note: this address works only on this machine or its local network; if it has a public one, add --announce")
 		}
-		s.console.Info("relaying; give the owner's --relay the address on standard output")
+		s.console.Info("relaying; the owner adds --relay with this address:")
 		fmt.Fprintln(s.stdout, address)
 	})
 	return cmp.Or(s.ctx.Err(), refused(err))

@@ -90,7 +90,7 @@ func (f *runFlags) check(j jobfile.Job) error {
 	switch {
 	case c.Closed && f.owner.local == 0:
 		return usagef("with --local 0 nobody would do the work; " + remedy)
-	case c.Closed && j.WaitFor > 1:
+	case c.Closed && j.WaitFor > 0:
 		return usagef("--wait-for would wait for ever; " + remedy)
 	case c.Closed && len(c.Announce) > 0:
 		return usagef("--announce opens no port; " + remedy)

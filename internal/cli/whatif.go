@@ -10,6 +10,8 @@ import (
 	"github.com/potluck/potluck/internal/plan"
 )
 
+const factorsTitle = "Factors, which override the scenario"
+
 // scenarioFlags gather a scenario from a report, a file and flags, each over the one before.
 type scenarioFlags struct {
 	report string
@@ -17,7 +19,7 @@ type scenarioFlags struct {
 }
 
 func (f *scenarioFlags) groups(own ...*option) []group {
-	factors := group{title: "Factors, which override the scenario"}
+	factors := group{title: factorsTitle}
 	for _, factor := range plan.Factors {
 		factors.options = append(factors.options, &option{
 			name: factor.Name, value: "VALUE", help: fmt.Sprintf("%s (default %s)", factor.Help, factor.Get(plan.Default())),
