@@ -68,8 +68,23 @@ func (w *world) strike() {
 	if !h.awake() || h.isBootstrap() && (f == Crash || f == Leave) {
 		return
 	}
+	if !h.isBootstrap() && w.chance(0.1) {
+		length = lasting
+	}
 	w.logf("%s: %s, for %v", h.peer, f, length)
 	w.inflict(f, h, length)
+}
+
+// lasting is the length of a fault that does not end while there are jobs.
+const lasting time.Duration = -1
+
+// relent ends a fault on a host when its time is up.
+func (w *world) relent(h *host, length time.Duration, end func()) {
+	if length != lasting {
+		w.after(length, end)
+		return
+	}
+	h.afflicted, w.relief = true, append(w.relief, end)
 }
 
 func (w *world) inflict(f Fault, h *host, length time.Duration) {
@@ -79,7 +94,7 @@ func (w *world) inflict(f Fault, h *host, length time.Duration) {
 		return
 	case FullDisk:
 		h.full = true
-		w.after(length, func() { h.full = false })
+		w.relent(h, length, func() { h.full = false })
 		return
 	case Corrupt:
 		h.corrupt()
@@ -92,11 +107,15 @@ func (w *world) inflict(f Fault, h *host, length time.Duration) {
 		w.replace(h, length)
 	case Pause:
 		h.tell(volunteer.Pause{Reason: "on battery"})
-		h.after(length, func() { h.tell(volunteer.Pause{}) })
+		w.relent(h, length, func() {
+			if h.process != nil {
+				h.after(0, func() { h.tell(volunteer.Pause{}) })
+			}
+		})
 	case Freeze, Sleep:
 		h.freeze(length, f == Sleep)
 	case ClockJump:
-		h.origin, h.leaveBy = h.origin-length*oneOf[time.Duration](w.rand, 1, 1000), 0
+		h.origin, h.leaveBy = h.origin-max(length, 0)*oneOf[time.Duration](w.rand, 1, 1000), 0
 		h.nudge()
 	case Cancel:
 		spec := w.project.running()
@@ -109,6 +128,7 @@ func (w *world) inflict(f Fault, h *host, length time.Duration) {
 }
 
 // partition cuts what a host says, what it hears, or both, with one peer or with all.
+// Only a cut between volunteers can last.
 func (w *world) partition(h *host, length time.Duration) {
 	others, way := w.hosts, w.rand.IntN(3)
 	if w.chance(0.5) {
@@ -116,11 +136,13 @@ func (w *world) partition(h *host, length time.Duration) {
 	}
 	var links [][2]*host
 	for _, other := range others {
-		links = append(links, [][2]*host{{h, other}, {other, h}}[way/2:1+(way+1)/2]...)
+		if length != lasting || !other.isBootstrap() {
+			links = append(links, [][2]*host{{h, other}, {other, h}}[way/2:1+(way+1)/2]...)
+		}
 	}
 	for _, link := range links {
 		w.cut[link]++
-		w.after(length, func() { w.cut[link]-- })
+		w.relent(h, length, func() { w.cut[link]-- })
 	}
 }
 
@@ -142,15 +164,15 @@ func (h *host) leave() {
 }
 
 func (h *host) freeze(length time.Duration, asleep bool) {
-	p := h.process
+	p, since := h.process, h.w.now
 	p.frozen, p.asleep, p.leaveBy = true, asleep, 0
-	h.w.after(length, func() {
+	h.w.relent(h, length, func() {
 		if h.process != p {
 			return
 		}
 		h.w.logf("%s wakes", h.peer)
 		if p.frozen, p.asleep = false, false; asleep {
-			p.origin += length
+			p.origin += h.w.now - since
 			h.tell(volunteer.Woke{})
 		}
 		for _, f := range p.deferred {
@@ -187,7 +209,7 @@ func (w *world) heal() {
 		needed = max(needed, j.spec.WaitFor)
 	}
 	for _, h := range w.volunteers() {
-		if h.dependable() && h.volunteer.Status(h.clock()).State != "leaving" {
+		if h.dependable() && !h.afflicted && h.volunteer.Status(h.clock()).State != "leaving" {
 			needed--
 		}
 	}

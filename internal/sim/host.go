@@ -13,11 +13,12 @@ import (
 // A host is one computer. Its disk outlasts its processes.
 type host struct {
 	traits
-	w        *world
-	peer     job.Peer
-	disk     map[blob]bool // false if the blob is corrupt, and nobody knows yet
-	full     bool
-	*process // nil while the host is down
+	w         *world
+	peer      job.Peer
+	disk      map[blob]bool // false if the blob is corrupt, and nobody knows yet
+	afflicted bool          // by a fault that lasts
+	full      bool
+	*process  // nil while the host is down
 }
 
 // A process is one start of potluck.

@@ -61,6 +61,7 @@ type world struct {
 	cut     map[[2]*host]int // one-way partitions, from and to
 	markers map[job.Key]*wire.Marker
 	stormy  bool
+	relief  []func() // ends the faults that last
 	audit   audit
 }
 
@@ -100,6 +101,9 @@ func (w *world) play() Result {
 		return len(w.project.reports) == len(w.jobs)
 	})
 	w.heal()
+	for _, end := range w.relief {
+		end()
+	}
 	w.await("volunteers to let go of the jobs", 40*w.heartbeat, w.tidy)
 	if w.result.Err == nil {
 		w.project.host.tellOwner(owner.Dismiss{})

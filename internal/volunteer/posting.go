@@ -11,6 +11,9 @@ import (
 	"github.com/potluck/potluck/internal/workflow"
 )
 
+// prepareTries is how often preparing a step may fail before the volunteer rests.
+const prepareTries = 3
+
 // work is all that the volunteer has in hand for one job.
 type work struct {
 	spec    *job.Spec
@@ -43,6 +46,7 @@ type stage struct {
 	mean  float64
 
 	preparing bool
+	tries     int
 	retry     time.Duration
 	claims    claims
 }
@@ -207,6 +211,10 @@ func (e Prepared) apply(m *Machine) {
 		m.stepAside(e.Decline)
 	case e.Err != nil || len(e.Sizes) != w.steps[e.Key.Step].Tasks:
 		s.retry = m.now + m.heartbeat()/3
+		// Resting gives its place in the overlay to a volunteer that can use it.
+		if s.tries++; s.tries >= prepareTries && e.Err != nil && m.inTouch() {
+			m.rest("the step cannot be prepared: " + e.Err.Error())
+		}
 	default:
 		s.sizes, s.since, s.mean = e.Sizes, m.now, 0
 		for _, size := range e.Sizes {

@@ -15,6 +15,10 @@ const (
 	pushBytes   = 1 << 20
 )
 
+// After this many failed pushes, a parcel that a task waits for goes to the
+// bootstrap node. Its volunteer may be able to reach nobody else.
+const pushTries = 4
+
 // push starts a transfer to each holder that lacks something and has none running.
 func (m *Machine) push() {
 	w := m.work
@@ -95,6 +99,11 @@ func (m *Machine) pushed(peer job.Peer, t *transfer, e Pushed) {
 		w.undelivered = e.Err.Error()
 	}
 	m.suspect(peer, untilItLapses)
+	for _, p := range t.parcels {
+		if p.failed++; p.failed == pushTries && p.waiter != nil {
+			m.enqueue(s, p)
+		}
+	}
 }
 
 // lose gives up a parcel whose blobs are damaged here. If a task waited for it,

@@ -100,7 +100,8 @@ func (m *Machine) status() *wire.Status {
 		s.Spans = append(s.Spans, wire.Span{Kind: span.kind, Step: span.step, Ago: m.now - span.start, Length: span.end - span.start})
 	}
 	r.message, r.spans, r.samples = "", nil, nil
-	if m.marker != nil {
+	// A later marker of another overlay must not pass for the one that is due.
+	if m.marker != nil && m.marker.Key.Overlay == m.overlay() {
 		s.Marker = m.marker.Seq
 	}
 	if m.work != nil {

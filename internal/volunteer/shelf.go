@@ -40,6 +40,7 @@ type parcel struct {
 	// The task that waits for the parcel to be placed, and the checkpoint that it is.
 	waiter *task
 	saved  *wire.Saved
+	failed int // pushes, while the task has waited
 }
 
 func (s *shelf) row(r int) []job.Peer {
@@ -130,7 +131,7 @@ func (m *Machine) store(t *task, saved *wire.Saved, parcels ...wire.Parcel) {
 			t.unplaced++
 		}
 		// An earlier run may have been lost since, so nothing is taken for granted.
-		p.waiter, p.saved, p.have = t, saved, nil
+		p.waiter, p.saved, p.have, p.failed = t, saved, nil, 0
 		added = append(added, p)
 	}
 	for _, p := range added {
@@ -195,6 +196,8 @@ func (m *Machine) lacking(s *shelf, p *parcel) rows {
 	switch {
 	case p.Kind == wire.Files:
 		wanted = rows{bootstrap: 1}
+	case p.waiter != nil && p.failed >= pushTries:
+		wanted = rows{bootstrap: p.Rows}
 	case p.waiter != nil:
 		wanted = s.standIns
 	case p.Kind == wire.Checkpoint && m.obsolete(s, p):
