@@ -1,0 +1,171 @@
+// Package bootstrap runs the owner's node of a project: it admits volunteers,
+// offers the tasks of one job at a time, keeps the ledger, and writes the output.
+//
+// It assigns no task and runs none but to verify another's result; for slots on
+// this machine, start a volunteer with package node and Config.Beside. A job's
+// progress is on disk, so a node that is started again on the same state folder
+// resumes it, and its invites still hold.
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	crypto "crypto/rand"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/potluck/potluck/internal/job"
+	"github.com/potluck/potluck/internal/loop"
+	"github.com/potluck/potluck/internal/member"
+	"github.com/potluck/potluck/internal/owner"
+	"github.com/potluck/potluck/internal/p2p"
+	"github.com/potluck/potluck/internal/station"
+	"github.com/potluck/potluck/internal/store"
+	"github.com/potluck/potluck/internal/wire"
+)
+
+// Config describes a bootstrap node. The zero Config is one that only this machine
+// can reach, and that remembers nothing.
+type Config struct {
+	// StateDir holds the key, the members, the ledger and the spool. Unset, it is a
+	// temporary folder, which is removed at the end.
+	StateDir string
+	Listen   []string // ports, HOST:PORT or multiaddrs; default: a free port on loopback
+	Announce []string // addresses that lead here from outside
+	Relay    string   // an address that `potluck relay` printed
+	UPnP     bool     // ask the router to forward the port
+	// Closed promises that nobody will join, so a job that the local slots cannot
+	// run fails rather than waits.
+	Closed bool
+	// Lasting resumes unfinished jobs at the start. Without it, one resumes when a
+	// job with the same output is submitted.
+	Lasting bool
+	Logger  *slog.Logger // nil discards
+}
+
+var errClosed = errors.New("the bootstrap node has stopped")
+
+type berth = station.Berth
+
+// A Node is a running bootstrap node. It is safe for concurrent use.
+type Node struct {
+	berth
+	config  Config
+	station *station.Station
+	store   *store.Store
+	book    *member.Book
+	loop    *loop.Loop
+	referee referee
+
+	ctx        context.Context // ends at Close
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+	undo       []func() error
+	close      func() error
+
+	// The rest is touched only inside the loop.
+	machine   *owner.Machine
+	queue     queue
+	markers   publisher
+	reachable map[job.Peer]bool
+	written   chan struct{} // closed when the latest write to the ledger has ended
+	deserted  []func()      // to call once no volunteer is present
+}
+
+// Start starts a bootstrap node, which closes when ctx ends.
+func Start(ctx context.Context, c Config) (*Node, error) {
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	n := &Node{config: c, loop: loop.New(), reachable: map[job.Peer]bool{}, written: make(chan struct{})}
+	close(n.written)
+	n.ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	n.close = sync.OnceValue(n.shutDown)
+	records, err := n.open()
+	if err != nil {
+		return nil, errors.Join(err, n.close())
+	}
+	var seed [32]byte
+	_, _ = crypto.Read(seed[:]) // it cannot fail
+	n.machine = owner.New(owner.Config{
+		Self: n.station.Project, Term: n.store.Term, Closed: c.Closed, Rand: rand.New(rand.NewChaCha8(seed)), //nolint:gosec // ChaCha8 is unpredictable
+	})
+	n.loop.Do(func() {
+		n.station.Serve(n.serveInput)
+		n.station.AttachOwner(&station.Reader{Loop: n.loop, Read: func(from job.Peer, m wire.Message) {
+			n.handle(owner.Received{From: from, Message: m})
+		}})
+		n.admitMembers()
+		n.restore(records)
+	})
+	n.station.Sweep()
+	n.background.Go(func() { n.loop.Run(n.poll) })
+	stop := context.AfterFunc(ctx, func() { _ = n.close() }) // Close returns the same error
+	context.AfterFunc(n.ctx, func() { stop() })
+	return n, nil
+}
+
+// open acquires what the node runs on, noting how to give each thing back. The
+// ledger comes first, since its lock keeps a second node out of the folder.
+func (n *Node) open() (records []store.Record, err error) {
+	c := &n.config
+	if c.StateDir == "" {
+		if c.StateDir, err = os.MkdirTemp("", "potluck-"); err != nil {
+			return nil, err
+		}
+		n.undo = append(n.undo, func() error { return os.RemoveAll(c.StateDir) })
+	}
+	if c.StateDir, err = filepath.Abs(c.StateDir); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(c.StateDir, 0o700); err != nil {
+		return nil, err
+	}
+	if n.store, records, err = store.Open(n.path("ledger")); err != nil {
+		return nil, err
+	}
+	n.undo = append(n.undo, n.store.Close)
+	if err := os.RemoveAll(n.path("spool")); err != nil {
+		return nil, err
+	}
+	if n.book, err = member.OpenBook(n.path("members")); err != nil {
+		return nil, err
+	}
+	host := p2p.Config{Listen: c.Listen, Announce: c.Announce, Via: c.Relay, UPnP: c.UPnP, ServeRelay: !c.Closed, Logger: c.Logger}
+	if !c.Closed {
+		host.PortFile = n.path("port")
+	}
+	if n.station, err = station.Open(station.Config{Dir: c.StateDir, Host: host}); err != nil {
+		return nil, err
+	}
+	n.berth, n.undo = n.station.Berth(), append(n.undo, n.station.Close, n.referee.close, n.closePlans)
+	return records, nil
+}
+
+func (n *Node) path(names ...string) string {
+	return filepath.Join(n.config.StateDir, filepath.Join(names...))
+}
+
+// spawn runs f outside the loop, unless the node is closing. It must be called inside.
+func (n *Node) spawn(f func()) {
+	if n.ctx.Err() == nil {
+		n.background.Go(f)
+	}
+}
+
+// Close stops the node. Unfinished jobs stay on disk, and volunteers wait for the
+// node to come back unless they were dismissed. Stop the local slots first, so that
+// their checkpoints are kept.
+func (n *Node) Close() error { return n.close() }
+
+func (n *Node) shutDown() (err error) {
+	n.loop.Do(n.cancel)
+	n.background.Wait()
+	for _, undo := range slices.Backward(n.undo) {
+		err = errors.Join(err, undo())
+	}
+	return err
+}

@@ -1,0 +1,97 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/potluck/potluck/internal/job"
+	"github.com/potluck/potluck/internal/jobfile"
+	"github.com/potluck/potluck/internal/member"
+	"github.com/potluck/potluck/internal/owner"
+)
+
+// localName is what the slots on the owner's machine are called.
+const localName = "local"
+
+// InviteOptions restrict an invite. With none set, it is the project's standing
+// invite: the same every time, until somebody who used it is revoked.
+type InviteOptions struct {
+	Expires time.Duration // 0 means never
+	Once    bool          // it admits one volunteer
+	Assist  bool          // it admits nodes that host overlays, not volunteers
+}
+
+// Invite returns one shell-safe word that lets its bearer join. It is a secret.
+func (n *Node) Invite(o InviteOptions) (string, error) {
+	invite, err := n.book.Invite(n.station.Project, n.station.Host.Addrs(), member.InviteOptions(o))
+	if err != nil {
+		return "", err
+	}
+	return member.Word(invite), nil
+}
+
+// LocalOnly reports whether invites work only on this machine or its local network.
+func (n *Node) LocalOnly() bool { return n.station.Host.LocalOnly() }
+
+// admitMembers lets in the members from earlier starts, and answers newcomers.
+func (n *Node) admitMembers() {
+	host := n.station.Host
+	n.handle(owner.Admitted{Peer: host.ID(), Name: localName, Reachable: true})
+	for _, m := range n.book.Members() {
+		host.Allow(m.Peer, m.Addrs, m.Reachable)
+		n.admit(m)
+	}
+	host.OnDisconnect(func(peer job.Peer) { n.tell(owner.Disconnected{Peer: peer}) })
+	member.Serve(host, n.book, func(m member.Member) { n.loop.Do(func() { n.admit(m) }) })
+}
+
+func (n *Node) admit(m member.Member) {
+	n.reachable[m.Peer] = m.Reachable
+	n.handle(owner.Admitted{Peer: m.Peer, Name: m.Name, Addrs: m.Addrs, Reachable: m.Reachable, Assistant: m.Assistant})
+}
+
+// Revoke shuts a volunteer out for good, and withdraws the invite that it used.
+// Others who used that invite stay. An unknown name is a *tasks.UsageError.
+func (n *Node) Revoke(name string) error {
+	peer, err := n.book.Revoke(name)
+	if errors.Is(err, member.ErrUnknown) {
+		return jobfile.Usagef("%w; `potluck status` lists the volunteers", err)
+	} else if err != nil {
+		return err
+	}
+	n.loop.Do(func() {
+		n.handle(owner.Expelled{Peer: peer, Reason: "its membership was revoked"})
+		n.poll()
+	})
+	n.deny(peer)
+	return nil
+}
+
+func (n *Node) bar(peer job.Peer) {
+	if err := n.book.Bar(peer); err != nil {
+		n.config.Logger.Warn("a barred volunteer could join again after a restart: " + err.Error())
+	}
+	n.deny(peer)
+}
+
+// deny hangs up on a peer, once it has had the chance to hear why.
+func (n *Node) deny(peer job.Peer) {
+	n.station.Flush()
+	n.station.Host.Deny(peer)
+}
+
+// Dismiss tells the volunteers that the project is over, so that they delete its
+// data and exit. It returns when all have gone, or when ctx ends.
+func (n *Node) Dismiss(ctx context.Context) {
+	ctx, gone := context.WithCancel(ctx)
+	defer gone()
+	n.loop.Do(func() {
+		n.handle(owner.Dismiss{})
+		n.deserted = append(n.deserted, gone)
+	})
+	select {
+	case <-ctx.Done():
+	case <-n.ctx.Done():
+	}
+}

@@ -1,0 +1,45 @@
+package bootstrap
+
+import (
+	"github.com/potluck/potluck/internal/jobfile"
+	"github.com/potluck/potluck/internal/status"
+	"github.com/potluck/potluck/internal/store"
+)
+
+// A legacy is what a job takes over from an earlier one with the same output.
+type legacy int
+
+const (
+	nothing legacy = iota
+	// everything means that it is that job, under the same ID, so that volunteers
+	// can deliver what they have finished meanwhile.
+	everything
+	// firstStep means its finished map tasks. The ID is new, since volunteers may
+	// hold unfinished work of other programs under the old one.
+	firstStep
+)
+
+// inherit decides what next takes over from last, which has that many finished
+// tasks. Finished work is neither mixed with a changed job nor dropped unasked.
+func inherit(last, next store.Record, finished int) (legacy, error) {
+	unfinished := last.Report == nil
+	same, sameInput := last.Fingerprint == next.Fingerprint, last.InputFingerprint == next.InputFingerprint
+	switch {
+	case next.Job.Restart:
+		return nothing, nil
+	case same && unfinished:
+		return everything, nil
+	case finished == 0:
+		return nothing, nil
+	case same, sameInput && next.Job.KeepFinished:
+		return firstStep, nil
+	case !unfinished && last.Report.State == status.Failed:
+		return nothing, nil
+	case sameInput:
+		return nothing, jobfile.Usagef("the job's programs, shipped files or environment have changed since its last run, which finished %d tasks; "+
+			"add --keep-finished to keep its finished map tasks, or --restart to discard them", finished)
+	default:
+		return nothing, jobfile.Usagef("the input, or how it is cut or reduced, has changed since the job's last run, which finished %d tasks; "+
+			"put it back as it was to resume, or add --restart to discard them", finished)
+	}
+}

@@ -1,0 +1,151 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/potluck/potluck/internal/job"
+	"github.com/potluck/potluck/internal/jobfile"
+	"github.com/potluck/potluck/internal/volunteer"
+	"github.com/potluck/potluck/internal/wire"
+)
+
+// This file is the loop: it feeds the state machine, and does what that says.
+
+// nap is how far the wall clock must run ahead of the monotonic one, which stands
+// still in a laptop's sleep, for the machine to have slept.
+const nap = 2 * time.Second
+
+// clocks are the readings at the last poll.
+type clocks struct {
+	wall            time.Time
+	steady, sampled time.Duration
+}
+
+// handle gives the machine an event, from inside the loop.
+func (n *Node) handle(e volunteer.Event) { n.machine.Handle(n.loop.Now(), e) }
+
+// tell gives the machine an event, from outside the loop.
+func (n *Node) tell(e volunteer.Event) { n.loop.Do(func() { n.handle(e) }) }
+
+func (n *Node) pause(cause *string, reason string) {
+	n.loop.Do(func() {
+		*cause = reason
+		n.handle(volunteer.Pause{Reason: cmp.Or(n.asked, n.unwilling)})
+	})
+}
+
+func (n *Node) poll() (wake time.Duration, over bool) {
+	if n.over {
+		return 0, true
+	}
+	n.sense()
+	actions, wake := n.machine.Poll(n.loop.Now())
+	for _, a := range actions {
+		n.act(a)
+	}
+	if len(n.work.runs) > 0 {
+		wake = min(wake, n.clocks.sampled+volunteer.Tick)
+	}
+	return wake, n.over
+}
+
+// sense tells the machine of what sends no event by itself.
+func (n *Node) sense() {
+	c, wall, now := &n.clocks, time.Now().Round(0), n.loop.Now()
+	if !c.wall.IsZero() && wall.Sub(c.wall)-(now-c.steady) > nap {
+		n.handle(volunteer.Woke{})
+	}
+	c.wall, c.steady = wall, now
+	if now < c.sampled+volunteer.Tick {
+		return
+	}
+	c.sampled = now
+	n.handle(volunteer.Usage{Bytes: n.station.Store.Size()})
+	for id, run := range n.work.runs {
+		if fraction, known := run.Progress(); known {
+			n.handle(volunteer.Progressed{ID: id, Fraction: fraction})
+		}
+	}
+}
+
+func (n *Node) act(action volunteer.Action) {
+	switch a := action.(type) {
+	case volunteer.Send:
+		n.send(a)
+	case volunteer.Open:
+		n.begin(a.Spec)
+	case volunteer.Keep:
+		n.keep(a)
+	case volunteer.Prepare:
+		n.prepare(a)
+	case volunteer.Fetch:
+		n.fetch(a)
+	case volunteer.Run:
+		n.run(a.Order)
+	case volunteer.Cut:
+		n.work.cut(a.ID)
+	case volunteer.Cancel:
+		n.work.cancel(a.ID)
+	case volunteer.Release:
+		n.release(a.ID)
+	case volunteer.Push:
+		n.push(a)
+	case volunteer.Shed:
+		n.worker.Shed(a)
+	case volunteer.Exit:
+		n.exit(a)
+	default:
+		if n.config.Beside == nil { // local slots share the bootstrap node's peers and overlays
+			n.network(a)
+		}
+	}
+}
+
+func (n *Node) network(action volunteer.Action) {
+	switch a := action.(type) {
+	case volunteer.Meet:
+		if m := a.Member; m.Gone {
+			n.station.Host.Deny(m.Peer)
+		} else {
+			n.station.Host.Allow(m.Peer, m.Addrs, m.Reachable)
+		}
+	case volunteer.Enter:
+		n.station.Overlays.Enter(a.Overlays)
+	case volunteer.Lookup:
+		n.station.Overlays.Lookup(a.Key)
+	}
+}
+
+// send adds to a message what the machine cannot know. Until the node has been
+// admitted again, the bootstrap node would have its addresses wrong.
+func (n *Node) send(s volunteer.Send) {
+	switch m := s.Message.(type) {
+	case *wire.Claim:
+		m.Time = time.Now().UnixMilli()
+	case *wire.Status:
+		if n.config.Beside == nil {
+			messages, bytes := n.station.Sent()
+			m.Tally.Messages, m.Tally.MessageBytes = messages-n.work.messages, bytes-n.work.bytes
+		}
+	}
+	if n.outside != nil {
+		s.To = slices.DeleteFunc(slices.Clone(s.To), func(p job.Peer) bool { return p == n.station.Project })
+	}
+	n.station.Send(s.To, s.Message)
+}
+
+func (n *Node) exit(e volunteer.Exit) {
+	var err error
+	if e.Reason != "" {
+		err = jobfile.Usagef("the project's owner has shut this volunteer out: %s", e.Reason)
+	}
+	n.end(err, e.Over || n.config.Once)
+}
+
+func (n *Node) end(err error, forget bool) {
+	if !n.over {
+		n.over, n.err, n.forget = true, err, n.forget || forget
+	}
+}

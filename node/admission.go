@@ -1,0 +1,108 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/potluck/potluck/internal/job"
+	"github.com/potluck/potluck/internal/jobfile"
+	"github.com/potluck/potluck/internal/member"
+	"github.com/potluck/potluck/internal/volunteer"
+)
+
+const (
+	// Start waits this long for a verdict on the invite, and later knocks that long.
+	firstKnock, laterKnock = 3 * time.Second, 20 * time.Second
+	// The pause between knocks is a tenth of the time spent trying, within these bounds.
+	leastPause, mostPause = 100 * time.Millisecond, 10 * time.Second
+)
+
+var errDisconnected = errors.New("the connection to the owner's node has closed")
+
+// join asks for admission, and asks again whenever the bootstrap node may have
+// restarted or this machine's addresses have changed.
+func (n *Node) join(ctx context.Context) error {
+	if n.config.Beside != nil {
+		n.hire()
+		return nil
+	}
+	host := n.station.Host
+	host.OnMove(n.knockAgain)
+	host.OnDisconnect(func(peer job.Peer) {
+		n.loop.Do(func() {
+			if n.handle(volunteer.Disconnected{Peer: peer}); peer == n.station.Project {
+				n.outside = errDisconnected
+				n.knockAgain()
+			}
+		})
+	})
+	n.loop.View(func() { n.outside = member.ErrUnreachable })
+	err := n.knock(ctx, firstKnock)
+	if isRefusal(err) {
+		return err
+	} else if err != nil {
+		n.knockAgain()
+	}
+	n.background.Go(n.stayAdmitted)
+	return nil
+}
+
+func (n *Node) knockAgain() {
+	select {
+	case n.reknock <- struct{}{}:
+	default:
+	}
+}
+
+func (n *Node) stayAdmitted() {
+	for {
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-n.reknock:
+		}
+		began := time.Now()
+		for err := n.knock(n.ctx, laterKnock); err != nil; err = n.knock(n.ctx, laterKnock) {
+			if isRefusal(err) {
+				n.loop.Do(func() { n.end(err, true) })
+				return
+			}
+			select {
+			case <-n.ctx.Done():
+				return
+			case <-n.reknock:
+			case <-time.After(min(max(time.Since(began)/10, leastPause), mostPause)):
+			}
+		}
+	}
+}
+
+func (n *Node) knock(ctx context.Context, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	name, err := member.Knock(ctx, n.station.Host, n.invite, n.config.Name)
+	if isRefusal(err) {
+		return jobfile.Usagef("%w", err)
+	} else if err != nil {
+		n.config.Logger.Debug("a knock got no answer", "cause", err)
+		n.loop.View(func() {
+			if n.outside != nil {
+				n.outside = fmt.Errorf("%w; it keeps trying: check that the owner's node is running, and that its port is open", member.ErrUnreachable)
+			}
+		})
+		return err
+	}
+	n.loop.Do(func() {
+		if n.name, n.outside = name, nil; n.worker == nil && !n.over {
+			n.hire()
+		}
+	})
+	return nil
+}
+
+func isRefusal(err error) bool {
+	_, is := errors.AsType[member.Refusal](err)
+	return is
+}

@@ -1,0 +1,222 @@
+// Package node runs a volunteer: it joins a project, claims tasks from its peers,
+// runs them, holds their output, and hands everything over when it leaves.
+//
+// A program that starts a node must call [Init] first in main, since tasks run
+// under copies of its executable. Nothing runs beyond what [Config] allows.
+package node
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"sync"
+
+	"github.com/potluck/potluck/internal/engine"
+	"github.com/potluck/potluck/internal/job"
+	"github.com/potluck/potluck/internal/jobfile"
+	"github.com/potluck/potluck/internal/loop"
+	"github.com/potluck/potluck/internal/manners"
+	"github.com/potluck/potluck/internal/member"
+	"github.com/potluck/potluck/internal/p2p"
+	"github.com/potluck/potluck/internal/sandbox"
+	"github.com/potluck/potluck/internal/station"
+	"github.com/potluck/potluck/internal/status"
+	"github.com/potluck/potluck/internal/transfer"
+	"github.com/potluck/potluck/internal/volunteer"
+	"github.com/potluck/potluck/internal/wire"
+	"github.com/potluck/potluck/internal/worker"
+)
+
+// Init must be the first call in main. In a process that was started to run
+// tasks it never returns; in any other it does nothing.
+func Init() { sandbox.Main() }
+
+// Status is a volunteer's view of itself, as `potluck status --json` prints it.
+type Status = status.Self
+
+// A Node is a running volunteer. It is safe for concurrent use.
+type Node struct {
+	config  Config
+	invite  member.Invite
+	limits  sandbox.Config
+	station *station.Station
+	sandbox *sandbox.Sandbox
+	loop    *loop.Loop
+
+	ctx        context.Context // ends with the loop
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+	undo       []func() error
+	reknock    chan struct{}
+	done       chan struct{}
+
+	// The rest is touched only inside the loop.
+	machine *volunteer.Machine
+	worker  *worker.Worker // nil until first admitted
+	name    string
+	// outside says why the node is not in touch as a member, if it is not.
+	outside          error
+	asked, unwilling string // reasons to pause: the user's, and the machine's
+	work             work
+	clocks           clocks
+	over, forget     bool
+	err              error
+}
+
+// Start starts a volunteer, which leaves when ctx ends. If the project cannot be
+// reached, the node keeps trying, and its status says so. If the invite is refused,
+// now or later, the error is a *tasks.UsageError.
+func Start(ctx context.Context, c Config) (*Node, error) {
+	n := &Node{config: c.resolved(), loop: loop.New(), reknock: make(chan struct{}, 1), done: make(chan struct{})}
+	n.ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	err := n.open()
+	if err == nil {
+		err = n.join(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, n.close())
+	}
+	if c := n.config; c.Beside == nil && !c.Assist {
+		m := manners.Config{RunOnBattery: c.RunOnBattery, BusyAbove: c.BusyAbove, MaxTemperature: c.MaxTemperature}
+		n.background.Go(func() {
+			manners.Watch(n.ctx, m, func(reason string) { n.pause(&n.unwilling, reason) })
+		})
+	}
+	stop := context.AfterFunc(ctx, n.Leave)
+	go func() {
+		defer close(n.done)
+		defer stop()
+		n.loop.Run(n.poll)
+		if err := n.close(); err != nil {
+			n.config.Logger.Warn("while cleaning up: " + err.Error())
+		}
+	}()
+	return n, nil
+}
+
+// open acquires what the node runs on, noting how to give each thing back.
+func (n *Node) open() (err error) {
+	c := &n.config
+	if n.invite, err = c.check(); err != nil {
+		return err
+	}
+	if c.StateDir == "" {
+		if c.StateDir, err = os.MkdirTemp("", "potluck-"); err != nil {
+			return err
+		}
+		n.undo = append(n.undo, func() error { return os.RemoveAll(c.StateDir) })
+	}
+	if n.limits, err = c.limits(); err != nil {
+		return err
+	}
+	if err := errors.Join(os.RemoveAll(n.limits.Dir), os.MkdirAll(n.limits.Dir, 0o700)); err != nil {
+		return err
+	}
+	if err := n.openStation(); err != nil {
+		return err
+	}
+	n.limits.Stored = n.station.Store.Size
+	if n.sandbox, err = sandbox.New(n.limits); err != nil {
+		return err
+	}
+	n.name, n.work = c.Name, newWork(n.ctx)
+	n.machine = volunteer.New(volunteer.Config{
+		Self: n.station.Host.ID(), Bootstrap: n.station.Project, Life: rand.Uint64() | 1, //nolint:gosec // it need only differ
+		Slots: c.Slots, Disk: n.limits.Disk, Once: c.Once, LeaveTimeout: c.LeaveTimeout,
+	})
+	if !n.station.AttachVolunteer(&station.Reader{Loop: n.loop, Read: func(from job.Peer, m wire.Message) {
+		n.handle(volunteer.Received{From: from, Message: m})
+	}}) {
+		return jobfile.Usagef("this bootstrap node has its local slots already")
+	}
+	n.undo = append(n.undo, func() error { n.station.DetachVolunteer(); return nil })
+	return nil
+}
+
+func (n *Node) openStation() (err error) {
+	c := n.config
+	if c.Beside != nil {
+		n.station = station.Of(c.Beside)
+		return nil
+	}
+	n.station, err = station.Open(station.Config{
+		Dir: c.StateDir, Project: n.invite.Peer,
+		Host:     p2p.Config{Listen: member.Listen(n.invite, c.Listen), Announce: c.Announce, Logger: c.Logger},
+		Transfer: transfer.Config{UploadRate: c.UploadRate, DownloadRate: c.DownloadRate},
+	})
+	if err != nil {
+		return err
+	}
+	n.undo = append(n.undo, n.station.Close, func() error {
+		n.station.Flush()
+		n.loop.View(func() {
+			if n.forget {
+				n.station.Keep(func(job.Scope) bool { return false })
+			}
+		})
+		n.station.Sweep()
+		return nil
+	})
+	n.station.Hold(&station.Holder{Room: n.room, Stored: n.stored})
+	if c.Assist {
+		n.station.Serve(n.fetchThrough)
+	}
+	return nil
+}
+
+// hire makes the worker, once the name that tasks will see is known.
+func (n *Node) hire() {
+	n.worker = worker.New(n.station, engine.Config{
+		Sandbox: n.sandbox, Dir: n.limits.Dir, Name: n.name, Env: n.config.TaskEnv,
+		Slots: n.config.Slots, Memory: n.limits.Memory / 4,
+	})
+}
+
+func (n *Node) close() (err error) {
+	n.cancel()
+	n.background.Wait()
+	if n.worker != nil {
+		err = n.worker.Close()
+	} else if n.sandbox != nil {
+		n.sandbox.Close()
+	}
+	for i := len(n.undo) - 1; i >= 0; i-- {
+		err = errors.Join(err, n.undo[i]())
+	}
+	return err
+}
+
+// Wait returns when the node has left and all its tasks' processes have gone. The
+// error is nil unless the project turned the node away.
+func (n *Node) Wait() error {
+	<-n.done
+	return n.err
+}
+
+// Leave has the node checkpoint its tasks, hand over what it holds and stop, all
+// within the leave timeout. It does not wait.
+func (n *Node) Leave() { n.tell(volunteer.Leave{}) }
+
+// Forget is [Node.Leave], after which the project's data is deleted.
+func (n *Node) Forget() {
+	n.loop.View(func() { n.forget = true })
+	n.Leave()
+}
+
+// Pause hands the node's tasks back, and takes no more until [Node.Resume].
+func (n *Node) Pause() { n.pause(&n.asked, "its user has paused it") }
+
+// Resume ends a [Node.Pause].
+func (n *Node) Resume() { n.pause(&n.asked, "") }
+
+// Status returns what the node is doing.
+func (n *Node) Status() (s Status) {
+	n.loop.View(func() {
+		s = n.machine.Status(n.loop.Now())
+		if s.Name = n.name; s.State == "connecting" && n.worker == nil {
+			s.Reason = n.outside.Error()
+		}
+	})
+	return s
+}
