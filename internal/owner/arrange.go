@@ -121,8 +121,8 @@ func (m *Machine) place(s *step) {
 	if !s.Last {
 		rows = m.placeAmongReaders(s, old)
 	}
-	if s.Number == 0 && r.spec.MaxFailed > 0 {
-		// A retry of the failed tasks will need the others' output, after the crowd has gone.
+	// A retry of failed tasks will need the others' output, after the crowd has gone.
+	if s.fragile || s.Number == 0 && r.spec.MaxFailed > 0 {
 		for i, row := range rows {
 			if !slices.Contains(row, m.config.Self) {
 				rows[i] = append(row, m.config.Self)

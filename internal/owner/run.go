@@ -62,7 +62,10 @@ type step struct {
 	reopened map[int]uint64    // the epoch of each task's last reopening
 	proven   map[job.Peer]bool // they have finished one of its tasks
 	vetted   map[job.Peer]bool // and one has been verified
-	drawn    []workflow.Overlay
+	// fragile says that some task's output has gone missing twice. Its holders may
+	// be alive, and out of their readers' reach.
+	fragile bool
+	drawn   []workflow.Overlay
 
 	seconds             time.Duration
 	entered             time.Duration

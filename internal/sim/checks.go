@@ -130,6 +130,26 @@ func (h *host) checkRun(o volunteer.Order) {
 	}
 }
 
+// maxChatter is the most messages that a host may send within a heartbeat.
+const maxChatter = 400
+
+// checkChatter catches loops that cost nothing here, and a processor in real life.
+func (h *host) checkChatter() {
+	if beat := h.w.now / h.w.heartbeat; beat != h.beat {
+		h.beat, h.sent = beat, 0
+	}
+	if h.sent++; h.sent > maxChatter*(1+btoi(h.isBootstrap())*4) {
+		h.w.failf("%s sends messages without pause", h.peer)
+	}
+}
+
+func btoi(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
 func (h *host) checkExit(e volunteer.Exit) {
 	switch {
 	case h.leaveBy > 0 && h.clock() > h.leaveBy:

@@ -39,6 +39,8 @@ type process struct {
 	inputs    map[volunteer.ID]bool // fetched, and not yet released
 	runs      map[volunteer.ID]*run
 	transfers map[volunteer.ID]*transfer
+	beat      time.Duration // which heartbeat it is, and the messages sent in it
+	sent      int
 	leaveBy   time.Duration // on its own clock; 0 unless it has to
 }
 

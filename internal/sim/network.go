@@ -59,6 +59,7 @@ func (w *world) noisy(f Fault) bool {
 }
 
 func (h *host) send(message wire.Message, to []job.Peer) {
+	h.checkChatter()
 	w, signer := h.w, h.peer
 	if wire.FromOwner(message) {
 		signer = w.project.host.peer

@@ -48,6 +48,14 @@ func (c *claims) reach(epoch uint64) {
 	}
 }
 
+// look forgets who the replicas were if the peers have changed, since new ones
+// must learn what is held here.
+func (c *claims) look(view uint64) {
+	if c.cache == nil || c.view != view {
+		c.cache, c.view, c.due = map[rangeKey][]job.Peer{}, view, c.due || len(c.told) > 0
+	}
+}
+
 // current drops the entries that have run out, and returns the tasks of the rest.
 func (m *Machine) current(entries *[]timed) job.Set {
 	*entries = slices.DeleteFunc(*entries, func(t timed) bool { return m.by(t.until) })
@@ -83,10 +91,7 @@ func (m *Machine) held() job.Set {
 func (m *Machine) replicas(tasks job.Span) []job.Peer {
 	s := &m.work.stage
 	c, key := &s.claims, rangeKey{s.key.Overlay, tasks.From}
-	if c.cache == nil || c.view != m.peers.version {
-		// New replicas must learn what is held here.
-		c.cache, c.view, c.due = map[rangeKey][]job.Peer{}, m.peers.version, true
-	}
+	c.look(m.peers.version)
 	if c.cache[key] == nil {
 		members := m.peers.such(func(v wire.Member) bool { return v.Overlay == s.key.Overlay && m.peers.usable(v.Peer) })
 		if len(members) == 0 {
@@ -116,7 +121,8 @@ func (m *Machine) open(tasks job.Set) {
 func (m *Machine) renew() {
 	s := &m.work.stage
 	c := &s.claims
-	stale := len(c.told) > 0 && (m.by(c.renewed+m.heartbeat()) || c.view != m.peers.version)
+	c.look(m.peers.version)
+	stale := len(c.told) > 0 && m.by(c.renewed+m.heartbeat())
 	if s.input.IsZero() || !c.due && !stale {
 		return
 	}
