@@ -40,6 +40,9 @@ func (h *Host) Allow(p job.Peer, addrs []string, reachable bool) {
 		return
 	}
 	direct := slices.DeleteFunc(parseAddrs(addrs), isCircuit)
+	if h.relocate(id, direct) {
+		h.dropOldConns(id)
+	}
 	if !reachable && len(direct) > 0 {
 		direct = nearby(direct, localNetworks())
 	}
@@ -47,6 +50,33 @@ func (h *Host) Allow(p job.Peer, addrs []string, reachable bool) {
 		h.setAddrs(id, direct)
 	}
 	h.allow(id)
+}
+
+// relocate notes a peer's IP addresses, and reports whether it has lost all that it had.
+func (h *Host) relocate(id peer.ID, addrs []ma.Multiaddr) (moved bool) {
+	if len(addrs) == 0 {
+		return false
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	before := h.homes[id]
+	h.homes[id] = make([]netip.Addr, len(addrs))
+	moved = len(before) > 0
+	for i, a := range addrs {
+		h.homes[id][i] = ipOf(a)
+		moved = moved && !slices.Contains(before, ipOf(a))
+	}
+	return moved
+}
+
+// dropOldConns spares a peer that has moved the wait for its connections to time
+// out. It keeps the one on which the peer is telling of the move.
+func (h *Host) dropOldConns(id peer.ID) {
+	for _, c := range h.swarm.ConnsToPeer(id) {
+		if !slices.ContainsFunc(c.GetStreams(), func(s Stream) bool { return s.Protocol() == protocolID(Knock) }) {
+			h.hangUp(c)
+		}
+	}
 }
 
 // nearby keeps the addresses that lie on one of the given networks.
@@ -85,6 +115,7 @@ func (h *Host) Deny(p job.Peer) {
 	}
 	h.mu.Lock()
 	delete(h.members, id)
+	delete(h.homes, id)
 	h.mu.Unlock()
 	h.post.forget(p)
 	h.swarm.Peerstore().ClearAddrs(id)

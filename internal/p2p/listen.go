@@ -1,16 +1,13 @@
 package p2p
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/libp2p/go-libp2p/p2p/net/nat"
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
 )
@@ -112,7 +109,10 @@ func (h *Host) Addrs() []string { return formatAddrs(h.addrs()) }
 func (h *Host) LocalOnly() bool { return !slices.ContainsFunc(h.addrs(), isPublic) }
 
 func (h *Host) addrs() []ma.Multiaddr {
-	addrs := slices.Concat(h.announced, h.mapping.addrs())
+	addrs := slices.Clone(h.announced)
+	if forwarded := h.forwarded.Load(); forwarded != nil {
+		addrs = append(addrs, *forwarded)
+	}
 	if h.via != nil {
 		relay, _ := IDOf(h.via.Peer)
 		for _, a := range parseAddrs(h.via.Addrs) {
@@ -193,37 +193,4 @@ func (h *Host) sleep(d time.Duration) bool {
 	case <-h.ctx.Done():
 		return false
 	}
-}
-
-// A mapping is a port that the router forwards, and goes on renewing.
-type mapping struct {
-	router *nat.NAT
-	port   int
-}
-
-// mapPort asks the router to forward the host's first port. Failure leaves the
-// host usable on its own network, so it is only a warning.
-func (h *Host) mapPort() {
-	ctx, cancel := context.WithTimeout(h.ctx, nat.DiscoveryTimeout)
-	defer cancel()
-	router, err := nat.DiscoverNAT(ctx)
-	if err == nil {
-		h.closers = append(h.closers, router.Close)
-		h.mapping = &mapping{router: router, port: portNumber(h.listening()[0])}
-		err = router.AddMapping(h.ctx, "tcp", h.mapping.port)
-	}
-	if len(h.mapping.addrs()) == 0 {
-		h.log.Warn("no router would forward the port; forward it by hand and use --announce, or use --relay", "cause", err)
-	}
-}
-
-func (m *mapping) addrs() []ma.Multiaddr {
-	if m == nil {
-		return nil
-	}
-	outside, ok := m.router.GetMapping("tcp", m.port)
-	if !ok || !outside.IsValid() {
-		return nil
-	}
-	return []ma.Multiaddr{endpoint(outside.Addr().Unmap(), strconv.Itoa(int(outside.Port())))}
 }

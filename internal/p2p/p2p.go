@@ -15,6 +15,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 
@@ -64,9 +65,9 @@ type Host struct {
 	cancel context.CancelFunc
 
 	announced []ma.Multiaddr
-	mapping   *mapping    // nil without UPnP
-	via       *Ticket     // nil without Config.Via
-	confined  atomic.Bool // dial loopback only
+	forwarded atomic.Pointer[ma.Multiaddr] // the router's port, with UPnP
+	via       *Ticket                      // nil without Config.Via
+	confined  atomic.Bool                  // dial loopback only
 	traffic   traffic
 	strangers strangers
 	post      post
@@ -75,7 +76,8 @@ type Host struct {
 
 	mu           sync.RWMutex
 	members      map[peer.ID]struct{}
-	admitted     chan struct{} // closed and replaced whenever members grows
+	homes        map[peer.ID][]netip.Addr // where members last said they were
+	admitted     chan struct{}            // closed and replaced whenever members grows
 	open         map[protocol.ID]bool
 	relay        peer.ID      // whom circuits go through; may be empty
 	observed     ma.Multiaddr // this host's address as the relay sees it
@@ -94,7 +96,8 @@ func Open(cfg Config) (*Host, error) {
 	h := &Host{
 		key: cfg.Key, self: cfg.Key.Peer(), log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		retether: make(chan struct{}, 1), admitted: make(chan struct{}),
-		members: map[peer.ID]struct{}{}, open: map[protocol.ID]bool{}, punching: map[peer.ID]bool{},
+		members: map[peer.ID]struct{}{}, homes: map[peer.ID][]netip.Addr{},
+		open: map[protocol.ID]bool{}, punching: map[peer.ID]bool{},
 	}
 	h.post.init()
 	h.prober = sync.OnceValues(h.newProber)
@@ -125,7 +128,7 @@ func (h *Host) start(cfg Config) error {
 		return err
 	}
 	if cfg.UPnP {
-		h.mapPort()
+		h.forwardPort()
 	}
 	if h.via != nil {
 		if err := h.useRelay(); err != nil {
