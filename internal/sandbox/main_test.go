@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -116,10 +117,13 @@ func write(t testing.TB, dir, name, content string) string {
 
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+	// Polling slows down, since this process's own work counts against a CPU limit.
+	deadline := time.Now().Add(2 * time.Minute)
+	for pause := time.Millisecond; !done(); pause = min(2*pause, sampleEvery) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
+		time.Sleep(pause)
 	}
 }
 
@@ -169,4 +173,23 @@ func repeat(b *testing.B, s *Sandbox, c Command) {
 	for once(); b.Loop(); {
 		once()
 	}
+}
+
+// silentListener returns a loopback port that the test expects nobody to reach.
+func silentListener(t *testing.T) string {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	reached := make(chan bool)
+	go func() {
+		_, err := l.Accept()
+		reached <- err == nil
+	}()
+	t.Cleanup(func() {
+		if _ = l.Close(); <-reached {
+			t.Errorf("a task reached %s", l.Addr())
+		}
+	})
+	return fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
 }

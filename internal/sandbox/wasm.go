@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -67,6 +68,9 @@ func (h *host) run(req *request, stdio [3]*os.File) error {
 		_, _ = fmt.Fprintln(stdio[2], trace)
 		return &ExitError{Cause: "trapped: " + trap}
 	}
+	if strings.HasSuffix(cause, "stack overflow") { // the one trap that comes without a trace
+		return &ExitError{Cause: "trapped: stack overflow"}
+	}
 	return &ExitError{Cause: "cannot run as a WASI preview 1 command: " + cause}
 }
 
@@ -114,13 +118,13 @@ func (h *host) compile(ctx context.Context, binary []byte, cacheDir string) (waz
 			}
 			config = config.WithCompilationCache(cache)
 		}
-		runtime := wazero.NewRuntimeWithConfig(ctx, config)
-		if _, err := wasi_snapshot_preview1.Instantiate(ctx, runtime); err != nil {
+		fresh := wazero.NewRuntimeWithConfig(ctx, config)
+		if _, err := wasi_snapshot_preview1.Instantiate(ctx, fresh); err != nil {
 			return nil, err
 		}
-		h.runtime = runtime
+		h.runtime = fresh
 	}
-	return h.runtime.CompileModule(ctx, binary)
+	return h.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, runtime.NumCPU()), binary)
 }
 
 // cacheFolder is the part of Config.CacheDir that a host may delete.
