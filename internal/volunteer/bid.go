@@ -59,11 +59,18 @@ func (m *Machine) placement() job.Placement {
 	return m.work.spec.Placement
 }
 
-// prefetching reports whether to ask for more before a slot is idle.
+// prefetching reports whether to ask for more before a slot is idle. Until the rate
+// is known, a slot has one task waiting, if there are enough for every slot to.
 func (m *Machine) prefetching(o outlook) bool {
-	mean := m.work.stage.mean
-	return m.placement() == job.RENDA && o.measured && m.room(o) > 0 && len(m.work.tasks) < m.config.Slots+renda.MaxInstallment &&
-		renda.Due(o.first, m.link(), o.unfetched, mean)
+	k, waiting := m.marker, len(m.work.tasks)-m.config.Slots
+	switch {
+	case m.placement() != job.RENDA || m.room(o) == 0 || waiting >= renda.MaxInstallment:
+		return false
+	case !o.measured:
+		return waiting < m.config.Slots && k.Remaining() >= 3*k.Crowd.Slots
+	default:
+		return renda.Due(o.first, m.link(), o.unfetched, m.work.stage.mean)
+	}
 }
 
 // room returns how many more blocks may be fetched ahead. Half of the disk is

@@ -9,13 +9,9 @@ import (
 	"github.com/potluck/potluck/internal/wire"
 )
 
-const (
-	// Small inputs are fetched together, up to this many bytes or a tick's worth.
-	fetchBatch = 256 << 10
-	// A task is let go after this many tries to fetch it. A piece that is being
-	// handed over can slip past one search.
-	fetchTries = 2
-)
+// A task is let go after this many tries to fetch it. A piece that is being handed
+// over can slip past one search.
+const fetchTries = 2
 
 // A transfer is a fetch or a push that is under way.
 type transfer struct {
@@ -37,7 +33,8 @@ func (m *Machine) fetch() {
 	}
 	f := &transfer{began: m.now}
 	var orders []Order
-	room := max(fetchBatch, m.pace().fetch.Rate()*Tick.Seconds())
+	// Small inputs come together, for as long as that saves more than it delays the first.
+	room := m.pace().fetch.Rate() * (Tick + 4*m.pace().latency).Seconds()
 	for _, t := range w.tasks {
 		if t.phase != queued || !m.by(t.retry) {
 			continue
