@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"io"
 	"math/bits"
-	"slices"
 
 	"github.com/potluck/potluck/internal/records"
 )
@@ -48,6 +47,13 @@ type buffer struct {
 	ends           []int // of each partition's entries, once grouped
 }
 
+// grown returns a copy of s with room for n more.
+func grown[T any](s []T, n int) []T {
+	larger := make([]T, 0, len(s)+n)
+	useHugePages(larger)
+	return append(larger, s...)
+}
+
 func (b *buffer) reset() { b.arena, b.entries = b.arena[:0], b.entries[:0] }
 
 func (b *buffer) size() int { return len(b.arena) + entryCost*len(b.entries) }
@@ -55,7 +61,7 @@ func (b *buffer) size() int { return len(b.arena) + entryCost*len(b.entries) }
 // add stores the record that is r followed by tail.
 func (b *buffer) add(r records.Record, tail string, partition int) {
 	if len(b.entries) == cap(b.entries) {
-		b.entries = slices.Grow(b.entries, max(len(b.entries), 64))
+		b.entries = grown(b.entries, max(len(b.entries), 64))
 	}
 	b.entries = append(b.entries, entry{prefixOf(r.Key()), uint32(len(b.arena)), uint32(partition)})
 	arena := append(appendHeader(b.arena, r.KeyLen, len(r.Data)-r.KeyLen+len(tail)), r.Data...)
@@ -77,7 +83,7 @@ func (b *buffer) record(e entry) records.Record {
 // group orders the entries by partition.
 func (b *buffer) group(partitions int) {
 	if cap(b.spare) < len(b.entries) {
-		b.spare = make([]entry, cap(b.entries))
+		b.spare = grown[entry](nil, cap(b.entries))
 	}
 	b.spare = b.spare[:len(b.entries)]
 	b.ends = append(b.ends[:0], make([]int, partitions)...)

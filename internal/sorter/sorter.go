@@ -9,7 +9,6 @@ package sorter
 import (
 	"io"
 	"math/bits"
-	"slices"
 
 	"github.com/potluck/potluck/internal/records"
 )
@@ -55,7 +54,7 @@ func (s *Sorter) Start(o Order) {
 		// it must cost little beside reading the input.
 		s.table.resize(max(min(cap(s.table.cells), 1<<bits.Len64(uint64(o.Expect/32))), 4))
 	} else if want := int(min(o.Expect+o.Expect/8, int64(s.memory))); want > cap(s.buffer.arena) {
-		s.buffer.arena = make([]byte, 0, want)
+		s.buffer.arena = grown[byte](nil, want)
 	}
 }
 
@@ -196,7 +195,7 @@ func (s *Sorter) store(r records.Record, tail string) error {
 		partition = s.Layout.Partition(r)
 	}
 	if need := len(r.Data) + 16; need > cap(b.arena)-len(b.arena) {
-		b.arena = slices.Grow(b.arena, max(min(len(b.arena), s.memory-len(b.arena)), need))
+		b.arena = grown(b.arena, max(min(len(b.arena), s.memory-len(b.arena)), need))
 	}
 	if b.add(r, tail, partition); b.size() < s.memory {
 		return nil

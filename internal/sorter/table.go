@@ -77,7 +77,7 @@ type table struct {
 // resize gives an empty table n cells, a power of two.
 func (t *table) resize(n int) {
 	if n > cap(t.cells) {
-		t.cells = make([]cell, n)
+		t.cells = grown[cell](nil, n)
 	}
 	t.cells, t.shift = t.cells[:n], uint(64-bits.TrailingZeros(uint(n)))
 }

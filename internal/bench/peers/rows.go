@@ -118,9 +118,9 @@ func allRows() []row {
 			alone(files(1000), "--reducers 1").named("1,000").perTask(1001, working),
 			alone(files(10_000), "--reducers 1").named("10,000").perTask(10_001, working),
 		}},
-		row{name: "many-reducers", title: "Many reducers, word count of 32 MiB", entries: []entry{
-			alone(prose(32), countWords+" --reducers 100").named("100").perTask(102, working),
-			alone(prose(32), countWords+" --reducers 1000").named("1,000").perTask(1002, working),
+		row{name: "many-reducers", title: "Many reducers, 10,000 lines", copies: true, entries: []entry{
+			alone(numbers(10_000), "--reducers 100").named("100").perTask(101, working),
+			alone(numbers(10_000), "--reducers 1000").named("1,000").perTask(1001, working),
 		}},
 		row{name: "tiny", title: "Three lines", copies: true, entries: []entry{alone(numbers(3), "")}},
 		row{name: "idle", title: "A project with no job", entries: []entry{

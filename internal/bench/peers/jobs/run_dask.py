@@ -3,7 +3,7 @@
 report.json gets the time without start-up.
 """
 
-# mypy: disable-error-code="import-not-found"
+# mypy: disable-error-code="import-not-found, import-untyped"
 
 from __future__ import annotations
 

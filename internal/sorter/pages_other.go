@@ -1,0 +1,5 @@
+//go:build !linux
+
+package sorter
+
+func useHugePages[T any]([]T) {}
