@@ -131,23 +131,16 @@ func (h *host) checkRun(o volunteer.Order) {
 }
 
 // maxChatter is the most messages that a host may send within a heartbeat.
-const maxChatter = 400
+const maxChatter = 600
 
 // checkChatter catches loops that cost nothing here, and a processor in real life.
 func (h *host) checkChatter() {
 	if beat := h.w.now / h.w.heartbeat; beat != h.beat {
 		h.beat, h.sent = beat, 0
 	}
-	if h.sent++; h.sent > maxChatter*(1+btoi(h.isBootstrap())*4) {
+	if h.sent++; h.sent > maxChatter {
 		h.w.failf("%s sends messages without pause", h.peer)
 	}
-}
-
-func btoi(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
 
 func (h *host) checkExit(e volunteer.Exit) {

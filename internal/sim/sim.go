@@ -120,10 +120,14 @@ func (w *world) await(what string, limit time.Duration, happened func() bool) {
 			w.failf("waited in vain for %s, through %d events", what, w.posted)
 			return
 		}
-		next := heap.Pop(&w.queue).(*event)
-		w.now = next.at
-		next.happen()
+		w.step()
 	}
+}
+
+func (w *world) step() {
+	next := heap.Pop(&w.queue).(*event)
+	w.now = next.at
+	next.happen()
 }
 
 func (w *world) failf(format string, args ...any) {

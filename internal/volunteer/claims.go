@@ -139,14 +139,28 @@ func (m *Machine) renew() {
 		concerned = append(concerned, l.Replicas...)
 	}
 	concerned = distinct(concerned)
-	to := slices.DeleteFunc(distinct(append(c.told, concerned...)), func(p job.Peer) bool {
-		_, member := m.peers.members[p]
-		return !member && p != m.config.Bootstrap
-	})
+	to := m.stillMembers(distinct(append(c.told, concerned...)))
 	c.seq++
 	message.Seq, c.told, c.renewed, c.due = c.seq, concerned, m.now, false
 	m.send(message, to...)
 	m.by(m.now + m.heartbeat())
+}
+
+// withdraw frees the volunteer's claims with the replicas that it moves away from,
+// since they will hear no more of it.
+func (m *Machine) withdraw() {
+	s := &m.work.stage
+	c := &s.claims
+	c.seq++
+	m.send(&wire.Claim{Key: s.key, Epoch: c.epoch, Life: m.config.Life, Seq: c.seq}, m.stillMembers(c.told)...)
+	c.told = nil
+}
+
+func (m *Machine) stillMembers(peers []job.Peer) []job.Peer {
+	return slices.DeleteFunc(peers, func(p job.Peer) bool {
+		_, member := m.peers.members[p]
+		return !member && p != m.config.Bootstrap
+	})
 }
 
 func distinct(peers []job.Peer) []job.Peer {

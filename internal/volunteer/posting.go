@@ -105,7 +105,7 @@ func (m *Machine) abandon() {
 	for _, to := range slices.Sorted(maps.Keys(w.pushes)) {
 		m.do(Cancel{ID: w.pushes[to].id})
 	}
-	m.work, m.report.due = nil, true
+	m.work, m.report.due, m.config.Slots = nil, true, m.slots
 }
 
 // hearMarker is the overlay's listener. It keeps the latest marker and drops
@@ -161,9 +161,11 @@ func (m *Machine) migrate() {
 	switch {
 	case s.key.Step != k.Key.Step || s.input != k.Input:
 		m.drop(func(t *task) bool { return t.phase < running })
+		m.withdraw()
 		*s = stage{key: k.Key, input: k.Input, since: m.now, claims: claims{seq: s.claims.seq, epoch: k.Epoch, idleSince: m.now}}
 		m.report.due = true
 	case s.key != k.Key:
+		m.withdraw()
 		s.key, s.claims.ballot, s.claims.due = k.Key, nil, true
 	}
 }

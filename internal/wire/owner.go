@@ -155,7 +155,7 @@ func (j *Job) valid() bool {
 }
 
 func (p *Posting) valid() bool {
-	return p.Heartbeat > 0 && p.Heartbeat < 24*time.Hour && (p.Job == "" || p.Job.Valid()) && validTask(p.Step, 0) &&
+	return p.Heartbeat >= time.Millisecond && p.Heartbeat < 24*time.Hour && (p.Job == "" || p.Job.Valid()) && validTask(p.Step, 0) &&
 		all(p.Tables, func(t holders.Table) bool { return validTask(t.Step, 0) && len(t.Rows) <= holders.MaxRows })
 }
 
