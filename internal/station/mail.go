@@ -29,15 +29,20 @@ func (hostKeys) Verify(signer job.Peer, data, signature []byte) bool {
 	return p2p.Verify(signer, data, signature)
 }
 
-type ownWord struct{ self job.Peer }
+// firstHand stands for a sender who is known without a signature: this station, or
+// a peer whose connection has proved that it holds the very key that signs.
+type firstHand job.Peer
 
-func (w ownWord) ID() job.Peer                             { return w.self }
-func (ownWord) Sign([]byte) []byte                         { return nil }
-func (w ownWord) Verify(signer job.Peer, _, _ []byte) bool { return signer == w.self }
+func (p firstHand) ID() job.Peer     { return job.Peer(p) }
+func (firstHand) Sign([]byte) []byte { return nil }
+
+func (p firstHand) Verify(signer job.Peer, data, signature []byte) bool {
+	return signer == job.Peer(p) || p2p.Verify(signer, data, signature)
+}
 
 func (s *Station) openMail() {
 	s.mail.signed = wire.Codec{Keys: hostKeys{s.Host}, Project: s.Project}
-	s.mail.inHouse = wire.Codec{Keys: ownWord{s.Host.ID()}, Project: s.Project}
+	s.mail.inHouse = wire.Codec{Keys: firstHand(s.Host.ID()), Project: s.Project}
 	s.Host.OnFrame(s.receive)
 }
 
@@ -82,7 +87,10 @@ func (s *Station) sendInHouse(m wire.Message) {
 // receive delivers a frame. Only markers are passed on; any other message is for
 // whom its signer sent it to.
 func (s *Station) receive(from job.Peer, frame []byte) {
-	signer, m, err := s.mail.signed.Decode(frame)
+	signer, m, err := wire.Codec{Keys: firstHand(from), Project: s.Project}.Decode(frame)
+	if _, startsCode := m.(*wire.Job); startsCode {
+		signer, m, err = s.mail.signed.Decode(frame)
+	}
 	if _, isMarker := m.(*wire.Marker); err != nil || signer != from && !isMarker {
 		s.log.Debug("a message was refused", "peer", from, "cause", err)
 	} else if r := s.reader(m); r != nil {
