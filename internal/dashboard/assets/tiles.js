@@ -1,0 +1,69 @@
+// @ts-check
+// The project's headline figures, with their course since the page was opened.
+
+import { byId, el, fill, svg } from "./dom.js";
+import { count, duration, facts, plural, size } from "./format.js";
+import { currentStep } from "./job.js";
+import { present } from "./overlays.js";
+
+const remembered = 120;
+
+/** @typedef {{seconds: number, bytes: number, traffic: number, here: number, rate: number, busy: number}} Sample */
+
+/** @type {Sample[]} */
+let samples = [];
+
+/** @param {Project} project */
+export function sample(project) {
+  if (project.seconds < (samples.at(-1)?.seconds ?? 0)) samples = []; // the node has restarted
+  if (project.seconds === samples.at(-1)?.seconds) samples.pop();
+  const last = samples.at(-1);
+  const volunteers = project.volunteers ?? [];
+  const bytes = project.bootstrap_bytes_in + project.bootstrap_bytes_out;
+  samples = [...samples.slice(1 - remembered), {
+    seconds: project.seconds,
+    bytes,
+    traffic: last ? Math.max(0, bytes - last.bytes) / (project.seconds - last.seconds) : 0,
+    here: volunteers.filter(present).length,
+    rate: (project.jobs ?? []).reduce((sum, job) => sum + (currentStep(job)?.rate ?? 0), 0),
+    busy: volunteers.reduce((sum, v) => sum + v.busy_seconds, 0),
+  }];
+}
+
+/** @param {Project} project */
+export function drawTiles(project) {
+  const now = samples[samples.length - 1];
+  const volunteers = project.volunteers ?? [];
+  const here = volunteers.filter(present);
+  const working = here.filter((v) => v.state === "working").length;
+  const gone = volunteers.length - here.length;
+  const tasks = volunteers.reduce((sum, v) => sum + v.tasks, 0);
+  fill(byId("tiles"), [
+    tile("Volunteers", count(now.here), facts(`${count(working)} working`, gone > 0 && `${count(gone)} gone`), "here"),
+    tile("Rate", `${size(now.rate)}/s`, `on ${plural(here.reduce((sum, v) => sum + v.slots, 0), "slot")}`, "rate"),
+    tile("Time given", duration(now.busy), `for ${plural(tasks, "task")}`, "busy"),
+    tile("Bootstrap traffic", `${size(now.traffic)}/s`,
+      facts(`${size(project.bootstrap_bytes_in)} in`, `${size(project.bootstrap_bytes_out)} out`), "traffic"),
+  ]);
+}
+
+/**
+ * @param {string} title
+ * @param {string} figure
+ * @param {string} note
+ * @param {keyof Sample} series
+ */
+function tile(title, figure, note, series) {
+  return el("div", "card tile",
+    el("h2", "", title), el("strong", "", figure), el("p", "note", note), sparkline(samples.map((s) => s[series])));
+}
+
+/** @param {number[]} values */
+function sparkline(values) {
+  const top = Math.max(...values) || 1;
+  const points = values.length > 1 ? values : [values[0], values[0]];
+  const line = points.map((v, i) => `${(100 * i) / (points.length - 1)} ${19 - (17 * v) / top}`).join("L");
+  return svg("svg", { viewBox: "0 0 100 20", preserveAspectRatio: "none", "aria-hidden": "true" },
+    svg("path", { class: "area", d: `M0 20L${line}L100 20z` }),
+    svg("path", { class: "line", d: `M${line}` }));
+}
