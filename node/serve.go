@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/potluck/potluck/internal/blob"
 	"github.com/potluck/potluck/internal/job"
 	"github.com/potluck/potluck/internal/volunteer"
@@ -16,10 +14,10 @@ import (
 
 // This file holds what the node does when a peer asks it to store or serve blobs.
 
-// room refuses a push that would pass the disk limit.
+// room refuses a push that would pass the disk limit, or fill the disk.
 func (n *Node) room(bytes int64) error {
-	if limit := n.limits.Disk; bytes > limit-n.station.Store.Size() {
-		return fmt.Errorf("it would pass its --disk limit of %s", humanize.IBytes(uint64(limit))) //nolint:gosec // it is positive
+	if err := n.sandbox.Room(bytes); err != nil {
+		return fmt.Errorf("the data %w", err)
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ const (
 
 // A LimitError reports that a task was stopped for passing one of the
 // volunteer's limits. By then its processes have gone, and if the resource is
-// disk, its folder is empty.
+// disk, its folder is empty. Its text follows the name of what was refused.
 type LimitError struct {
 	Resource Resource
 	// Used and Limit are in bytes. For FreeDisk they are what is left and the floor.
@@ -71,7 +71,7 @@ type LimitError struct {
 func (e *LimitError) Error() string {
 	used, limit := humanize.IBytes(uint64(e.Used)), humanize.IBytes(uint64(e.Limit))
 	if e.Resource == FreeDisk {
-		return fmt.Sprintf("the volunteer's disk has %s free, and tasks must leave %s; "+
+		return fmt.Sprintf("would leave %s free on the volunteer's disk, under the floor of %s; "+
 			"free some space, or join with a --state-dir on another disk", used, limit)
 	}
 	name := "memory"
@@ -82,6 +82,6 @@ func (e *LimitError) Error() string {
 	if e.Shared {
 		remedy += " or fewer --slots"
 	}
-	return fmt.Sprintf("%s use reached %s, over the volunteer's --%s limit of %s; to run this task, join with %s",
-		name, used, name, limit, remedy)
+	return fmt.Sprintf("would take the volunteer to %s, over its --%s limit of %s; to run it, join with %s",
+		used, name, limit, remedy)
 }

@@ -249,12 +249,17 @@ func (g *governor) holdDisk(samples []sample) {
 }
 
 func (g *governor) readDisk(unlinked int64) diskUse {
-	var use diskUse
+	use := g.readStore()
 	if g.config.Disk > 0 {
-		use.used = unlinked + folderBytes(g.config.Dir)
-		if g.config.Stored != nil {
-			use.used += g.config.Stored()
-		}
+		use.used += unlinked + folderBytes(g.config.Dir)
+	}
+	return use
+}
+
+// readStore is the cheap part of readDisk, which leaves out the tasks' folders.
+func (g *governor) readStore() (use diskUse) {
+	if g.config.Stored != nil {
+		use.used = g.config.Stored()
 	}
 	if g.config.KeepFree {
 		if usage, err := disk.Usage(g.config.Dir); err == nil {

@@ -60,6 +60,24 @@ func TestTheFloorOfFreeDisk(t *testing.T) {
 	}
 }
 
+func TestRoom(t *testing.T) {
+	limited := open(t, Config{Dir: t.TempDir(), Disk: 100, Stored: func() int64 { return 60 }})
+	if err := limited.Room(40); err != nil {
+		t.Error(err)
+	}
+	for _, bytes := range []int64{41, math.MaxInt64} {
+		if err := limited.Room(bytes); as[*LimitError](t, err).Resource != Disk {
+			t.Errorf("%d bytes: got %v", bytes, err)
+		}
+	}
+	if err := open(t, Config{Dir: t.TempDir(), KeepFree: true}).Room(1 << 60); as[*LimitError](t, err).Resource != FreeDisk {
+		t.Errorf("got %v", err)
+	}
+	if err := open(t, Config{}).Room(1 << 60); err != nil {
+		t.Errorf("with no limit: %v", err)
+	}
+}
+
 func TestAVolunteersLimitsAreFinite(t *testing.T) {
 	if c := (Config{}).ForVolunteer(); c.Memory <= 0 || c.Disk <= 0 || !c.KeepFree || !c.LowPriority {
 		t.Errorf("the defaults are %+v", c)

@@ -16,6 +16,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -191,6 +192,18 @@ func (s *Sandbox) Start(ctx context.Context, c Command) (*Process, error) {
 // [*LimitError] while the disk limit is passed. It costs little: call it every
 // few milliseconds of work.
 func (s *Sandbox) Pace(ctx context.Context) error { return s.governor.pace(ctx) }
+
+// Room returns a [*LimitError] if storing so many more bytes outside Config.Dir
+// would pass the disk limit, or the floor of free disk.
+func (s *Sandbox) Room(bytes int64) error {
+	use := s.governor.readStore()
+	bytes = min(bytes, math.MaxInt64/2) // a peer may name any size
+	use.used, use.free = use.used+bytes, max(use.free-bytes, 0)
+	if breach, _ := use.breach(s.config.Disk); breach != nil {
+		return breach
+	}
+	return nil
+}
 
 // Close kills every task, and returns when all processes have gone.
 func (s *Sandbox) Close() {

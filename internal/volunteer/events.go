@@ -69,6 +69,7 @@ type (
 		Refetch bool   // its input turned out to be damaged
 		Decline string // this machine cannot run the job
 		Trouble string // this machine cannot run anything just now
+		Crowded string // it passed a limit, but might fit with fewer tasks beside it
 	}
 	// Pushed answers [Push].
 	Pushed struct {

@@ -39,6 +39,7 @@ type Config struct {
 // A Machine is the state of one volunteer. It is not safe for concurrent use.
 type Machine struct {
 	config    Config
+	slots     int // as given; config.Slots is lowered for a job whose tasks crowd each other
 	now, wake time.Duration
 	actions   []Action
 	lastID    ID
@@ -68,7 +69,7 @@ type Machine struct {
 // New returns the machine of a volunteer that has just been admitted.
 func New(c Config) *Machine {
 	return &Machine{
-		config: c, peers: newPeers(), paces: map[paceKey]*pace{},
+		config: c, slots: c.Slots, peers: newPeers(), paces: map[paceKey]*pace{},
 		posting: &wire.Posting{Heartbeat: firstHeartbeat}, report: report{due: true, sent: -time.Hour, heard: -time.Hour},
 	}
 }

@@ -22,6 +22,7 @@ type task struct {
 
 	started, progressed time.Duration
 	fraction            float64
+	slots               int           // the volunteer's, when it started
 	takenOver           bool          // another volunteer yielded it
 	repeated            bool          // a helper runs it too
 	cancelAt            time.Duration // set once it has been asked to stop
@@ -120,7 +121,7 @@ func (m *Machine) start() {
 		if t.phase != ready {
 			continue
 		}
-		t.phase, t.started, t.progressed = running, m.now, m.now
+		t.phase, t.started, t.progressed, t.slots = running, m.now, m.now, m.config.Slots
 		w.tally.Runs[t.Key.Step]++
 		m.do(Run{Order: t.Order})
 		if w.running++; w.running == m.config.Slots {
@@ -185,6 +186,18 @@ func (e Finished) apply(m *Machine) {
 	if e.Trouble != "" {
 		m.rest(e.Trouble)
 	}
+	if e.Crowded != "" {
+		m.narrow(t, e.Crowded)
+	}
+}
+
+// narrow gives up slots for the rest of the job, or else tasks that do not fit
+// side by side would stop each other for ever.
+func (m *Machine) narrow(t *task, reason string) {
+	if t.slots == 1 {
+		m.stepAside(reason)
+	}
+	m.config.Slots = max(min(m.config.Slots, t.slots-1, m.work.running), 1)
 }
 
 func (m *Machine) keepStoring(t *task) {

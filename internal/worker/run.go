@@ -80,7 +80,8 @@ func (r *Run) Finish() (f volunteer.Finished) {
 		}
 	case isLimit && limit.Resource == sandbox.FreeDisk, isDisk && !isLimit:
 		f.Trouble = clip(err.Error())
-	case isLimit && limit.Shared: // it is handed back, and may fit later
+	case isLimit && limit.Shared:
+		f.Crowded = r.on(clip(err.Error()))
 	case isLimit, isProgram && program.Limit:
 		f.Decline = r.on(clip(err.Error()))
 	case isProgram:

@@ -3,22 +3,28 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 
 	"github.com/potluck/potluck/internal/blob"
 	"github.com/potluck/potluck/internal/job"
+	"github.com/potluck/potluck/internal/sandbox"
 	"github.com/potluck/potluck/internal/station"
 )
 
 // A search asks peers for blobs in a given order, and no more those that do not answer.
 type search struct {
 	station *station.Station
+	room    func(bytes int64) error
 	from    []job.Peer
 	mute    []job.Peer
 	full    error // this machine could not store what came
 }
 
-func (w *Worker) search(from []job.Peer) *search { return &search{station: w.station, from: from} }
+func (w *Worker) search(from []job.Peer) *search {
+	return &search{station: w.station, room: w.sandbox.Room, from: from}
+}
 
 // has reports whether a blob can be opened here. The bootstrap node is the source
 // of all input, whether or not that is in its store.
@@ -43,8 +49,8 @@ func (q *search) seek(ctx context.Context, scope job.Scope, want func() []job.Re
 				break
 			}
 			asked := len(lacking)
-			missing, err := q.station.Transfer.Fetch(ctx, peer, scope, lacking)
-			if errors.Is(err, blob.ErrFull) {
+			missing, err := q.fetch(ctx, peer, scope, lacking)
+			if errors.Is(err, blob.ErrFull) || overLimit(err) {
 				q.full = err
 			} else if err != nil {
 				q.mute = append(q.mute, peer)
@@ -55,6 +61,23 @@ func (q *search) seek(ctx context.Context, scope job.Scope, want func() []job.Re
 		}
 	}
 	return len(lacking) == 0
+}
+
+// fetch asks one peer for the blobs, unless they would not fit.
+func (q *search) fetch(ctx context.Context, peer job.Peer, scope job.Scope, refs []job.Ref) (missing []job.Ref, err error) {
+	var bytes int64
+	for _, ref := range refs {
+		bytes += min(ref.Size, math.MaxInt64-bytes)
+	}
+	if err := q.room(bytes); err != nil {
+		return refs, fmt.Errorf("the job's data %w", err)
+	}
+	return q.station.Transfer.Fetch(ctx, peer, scope, refs)
+}
+
+func overLimit(err error) bool {
+	_, over := errors.AsType[*sandbox.LimitError](err)
+	return over
 }
 
 // all fetches a fixed list of blobs.

@@ -84,7 +84,9 @@ func (w *Worker) equip(ctx context.Context, spec *job.Spec, q *search) error {
 	if len(refs) > 0 && !w.station.IsBootstrap() {
 		w.evict(refs)
 	}
-	if err := q.all(ctx, job.Shipped, refs); err != nil {
+	if err := q.all(ctx, job.Shipped, refs); overLimit(err) {
+		return &engine.DeclineError{Reason: q.full.Error()}
+	} else if err != nil {
 		return err
 	}
 	if err := w.engine.Check(ctx, spec); err != nil {
