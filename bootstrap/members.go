@@ -42,6 +42,10 @@ func (n *Node) admitMembers() {
 		host.Allow(m.Peer, m.Addrs, m.Reachable)
 		n.admit(m)
 	}
+	for _, m := range n.book.Barred() { // checkpoints that they had a hand in may still turn up
+		n.handle(owner.Admitted{Peer: m.Peer, Name: m.Name})
+		n.handle(owner.Expelled{Peer: m.Peer, Reason: owner.BarredReason})
+	}
 	host.OnDisconnect(func(peer job.Peer) { n.tell(owner.Disconnected{Peer: peer}) })
 	member.Serve(host, n.book, func(m member.Member) { n.loop.Do(func() { n.admit(m) }) })
 }

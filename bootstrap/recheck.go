@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/potluck/potluck/internal/engine"
 	"github.com/potluck/potluck/internal/job"
@@ -40,8 +42,8 @@ func (n *Node) hireReferee() (*worker.Worker, error) {
 	return r.worker, r.err
 }
 
-// recheck runs a task twice, to tell a wrong result from a program that never gives
-// the same one.
+// recheck runs a task and, if a volunteer got something else, runs it again, to tell
+// a wrong result from a program that never gives the same one.
 func (n *Node) recheck(ctx context.Context, spec *job.Spec, c owner.Recheck) owner.Rechecked {
 	done := owner.Rechecked{Recheck: c}
 	w, err := n.hireReferee()
@@ -56,18 +58,30 @@ func (n *Node) recheck(ctx context.Context, spec *job.Spec, c owner.Recheck) own
 	if done.Missing = stage.Fetch(ctx, []wire.Note{note}, c.From).Tasks[0].Missing; len(done.Missing) > 0 {
 		return done
 	}
-	for i := range done.Runs {
-		switch f := stage.Start(ctx, note, worker.Hooks{}).Finish(); {
-		case f.Receipt != nil:
-			done.Runs[i] = *f.Receipt
-		case f.Failure != nil:
-			done.Err = errors.New(f.Failure.Reason)
-		default:
-			done.Err = errors.New(cmp.Or(f.Decline, f.Trouble, "its input could not be read"))
+	done.Runs[0], done.Err = rerun(ctx, stage, note)
+	done.Runs[1] = done.Runs[0]
+	if done.Err == nil && slices.ContainsFunc(c.Claimed, func(r job.Ref) bool { return r != done.Runs[0].Output }) {
+		// A program whose output shows the time or the attempt must not get anyone barred.
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
 		}
+		note.Attempt++
+		done.Runs[1], done.Err = rerun(ctx, stage, note)
 	}
 	if !n.station.Wants(job.Inputs(spec.ID)) {
 		n.station.Sweep()
 	}
 	return done
+}
+
+func rerun(ctx context.Context, stage *worker.Stage, note wire.Note) (wire.Receipt, error) {
+	switch f := stage.Start(ctx, note, worker.Hooks{}).Finish(); {
+	case f.Receipt != nil:
+		return *f.Receipt, nil
+	case f.Failure != nil:
+		return wire.Receipt{}, errors.New(f.Failure.Reason)
+	default:
+		return wire.Receipt{}, errors.New(cmp.Or(f.Decline, f.Trouble, "its input could not be read"))
+	}
 }

@@ -90,12 +90,17 @@ func (b *Book) Invite(bootstrap job.Peer, addrs []string, options InviteOptions)
 }
 
 // Members lists the members in order of admission, without those revoked or barred.
-func (b *Book) Members() []Member {
+func (b *Book) Members() []Member { return b.list(func(e entry) bool { return !e.Revoked }) }
+
+// Barred lists those whom [Book.Bar] has shut out.
+func (b *Book) Barred() []Member { return b.list(func(e entry) bool { return e.Barred }) }
+
+func (b *Book) list(wanted func(entry) bool) []Member {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var members []Member
 	for _, e := range b.pages.Entries {
-		if !e.Revoked {
+		if wanted(e) {
 			members = append(members, e.Member)
 		}
 	}
@@ -124,7 +129,7 @@ func (b *Book) Revoke(name string) (job.Peer, error) {
 func (b *Book) Bar(peer job.Peer) error {
 	return b.change(func(p *pages) error {
 		if i := p.entry(peer); i >= 0 {
-			p.Entries[i].Revoked = true
+			p.Entries[i].Revoked, p.Entries[i].Barred = true, true
 		}
 		return nil
 	})

@@ -33,6 +33,7 @@ type entry struct {
 	Asked   string       `cbor:"2,keyasint"` // the name before it was made unique
 	Secrets []p2p.Secret `cbor:"3,keyasint"` // of the valid invites that it has shown
 	Revoked bool         `cbor:"4,keyasint,omitempty"`
+	Barred  bool         `cbor:"5,keyasint,omitempty"` // and revoked, for a wrong result
 }
 
 func (p pass) standing() bool { return p.Expires == 0 && !p.Once && !p.Withdrawn }

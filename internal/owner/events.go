@@ -96,14 +96,16 @@ type (
 	}
 	// Discard deletes the node's own copies of a step's output.
 	Discard struct{ Scope job.Scope }
-	// Recheck runs a task twice on the owner's machine, with the given cuts.
+	// Recheck runs a task on the owner's machine, with the given cuts: twice,
+	// unless the first run gives what every volunteer claimed.
 	Recheck struct {
 		Job job.ID
 		Task
-		Input job.Ref
-		Cuts  []int64
-		From  []job.Peer // who may have its input
-		Epoch uint64
+		Input   job.Ref
+		Cuts    []int64
+		Claimed []job.Ref
+		From    []job.Peer // who may have its input
+		Epoch   uint64
 	}
 	// Bar keeps a peer out of the project from now on.
 	Bar struct{ Peer job.Peer }

@@ -19,14 +19,21 @@ const BarredReason = "it gave a wrong result"
 // standing decides whether a task's first receipt needs a second. A step cannot
 // be sealed while one is awaited, so a newcomer's other receipts need not wait.
 func (m *Machine) standing(e ledger.Entry) ledger.Standing {
-	r, s := m.run, m.run.steps[e.Step]
-	strangers := slices.DeleteFunc(e.Authors(), func(p job.Peer) bool { return p == m.config.Self })
-	newcomer := func(p job.Peer) bool { return !s.vetted[p] && !r.underCheck(s, p) }
-	if r.distrust && len(strangers) > 0 &&
-		(r.spec.Verify == job.VerifyAll || slices.ContainsFunc(strangers, newcomer) || m.config.Rand.Float64() < sampleShare) {
+	r := m.run
+	byStranger := slices.ContainsFunc(e.Authors(), func(p job.Peer) bool { return p != m.config.Self })
+	if r.distrust && byStranger && (r.spec.Verify == job.VerifyAll || m.byNewcomer(e) || m.config.Rand.Float64() < sampleShare) {
 		return ledger.Doubted
 	}
 	return ledger.Accepted
+}
+
+// byNewcomer reports whether an author of the entry has, in its step, neither passed
+// a check nor one under way. A machine can be right in one program and wrong in the next.
+func (m *Machine) byNewcomer(e ledger.Entry) bool {
+	s := m.run.steps[e.Step]
+	return slices.ContainsFunc(e.Authors(), func(p job.Peer) bool {
+		return p != m.config.Self && !s.vetted[p] && !m.run.underCheck(s, p)
+	})
 }
 
 // underCheck reports whether some work of a peer awaits its second run.
@@ -47,7 +54,7 @@ func (m *Machine) compare(first, second ledger.Entry) {
 	case first.Receipt.Output == second.Receipt.Output:
 		first.Standing = ledger.Checked
 		m.enter(first)
-	case slices.Equal(first.Cuts(), second.Cuts()):
+	default:
 		t.rival = &second
 	}
 }
@@ -61,8 +68,12 @@ func (m *Machine) recheck(e ledger.Entry, t *trouble) {
 	}
 	t.rechecking = true
 	r.rechecks++
+	claimed := []job.Ref{e.Receipt.Output}
+	if t.rival != nil {
+		claimed = append(claimed, t.rival.Receipt.Output)
+	}
 	m.do(Recheck{
-		Job: r.spec.ID, Task: Task{Step: e.Step, Number: e.Task}, Input: r.ledger.Input(e.Step), Cuts: e.Cuts(),
+		Job: r.spec.ID, Task: Task{Step: e.Step, Number: e.Task}, Input: r.ledger.Input(e.Step), Cuts: e.Cuts(), Claimed: claimed,
 		From: peersOf(m.those(func(v *member) bool { return v.present && v.Peer != m.config.Self })), Epoch: r.epoch,
 	})
 }
@@ -101,22 +112,51 @@ func (e Rechecked) apply(m *Machine) {
 
 // rule settles a doubted task by the owner's own run.
 func (m *Machine) rule(first ledger.Entry, rival *ledger.Entry, own wire.Receipt) {
+	r := m.run
+	s := r.steps[first.Step]
 	truth := ledger.Entry{Step: first.Step, Task: first.Task, Input: first.Input, Author: m.config.Self, Receipt: own}
-	guilty := ledger.Blame(first, truth)
-	kept := first
+	kept, guilty := first, ledger.Blame(first, truth)
 	if guilty != nil {
 		kept = truth
 	}
-	if rival != nil {
+	switch {
+	case rival == nil || !slices.Equal(rival.Cuts(), first.Cuts()):
+	case guilty != nil && rival.Receipt.Output != own.Output:
+		// No two agree, which is likelier the program's doing than that of two liars.
+		// If they are liars, each is caught once its rival is honest.
+		r.notice("%s tasks give other output on each machine, so nobody is barred for that, and this machine's is kept; "+
+			"make the program repeatable, or use --verify off", s.Kind)
+		for _, peer := range append(guilty, rival.Author) {
+			delete(s.vetted, peer)
+		}
+		guilty = nil
+	default:
 		guilty = append(guilty, ledger.Blame(*rival, truth)...)
 	}
 	kept.Standing = ledger.Checked
 	m.enter(kept)
 	for _, peer := range guilty {
-		if v := m.byPeer[peer]; v != nil && peer != m.config.Self && !m.barred(peer) {
-			m.run.notice("volunteer %s is barred: it gave a wrong result for %s; its other work is redone",
-				v.Name, m.run.name(m.run.steps[first.Step], first.Task))
+		if v := m.byPeer[peer]; v != nil && peer != m.config.Self {
+			if !m.barred(peer) {
+				r.notice("volunteer %s is barred: it gave a wrong result for %s; its other work is redone", v.Name, r.name(s, first.Task))
+			}
 			m.bar(v)
+		}
+	}
+	m.keepChecking()
+}
+
+// keepChecking doubts another result of each newcomer whose check has ended with no
+// verdict on it, so that no step is sealed with the work of one that never passed.
+func (m *Machine) keepChecking() {
+	r := m.run
+	for _, s := range r.steps {
+		for e := range r.ledger.Entries(s.Number) {
+			if e.Standing == ledger.Accepted && r.distrust && m.byNewcomer(e) {
+				e.Standing, r.epoch = ledger.Doubted, m.next()
+				m.enter(e)
+				m.hurry()
+			}
 		}
 	}
 }
