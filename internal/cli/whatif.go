@@ -32,7 +32,7 @@ func (f *scenarioFlags) groups(own ...*option) []group {
 
 func (f *scenarioFlags) build(s *session, args []string) (scenario plan.Scenario, err error) {
 	if scenario = plan.Default(); f.report != "" {
-		scenario, err = plan.FromReport(f.report)
+		scenario, err = plan.LoadReport(f.report)
 	}
 	if err == nil && len(args) > 0 {
 		err = scenario.Load(args[0])

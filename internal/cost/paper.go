@@ -19,8 +19,9 @@ type Paper struct {
 	Upkeep float64
 }
 
-// Fitted holds the constants that every simulation of the paper's protocol uses.
-var Fitted = Paper{Shuffle: 0.2, Upkeep: 0.035}
+// Fitted holds the constants that every simulation of the paper's protocol uses,
+// from `scripts/bench crowd fit`.
+var Fitted = Paper{Shuffle: 0.75, Upkeep: 0.036}
 
 // RoundTrips returns the overhead of one task in an overlay of the given size.
 // The task feeds fanOut reducers; a reduce task feeds none.

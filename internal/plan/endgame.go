@@ -7,7 +7,7 @@ func (p *potluckRules) tooSlow(v *volunteer) bool {
 	for p.ranked[p.quickest].presence != member {
 		p.quickest++
 	}
-	own, quickest := p.taskTime(v, 1), p.taskTime(p.ranked[p.quickest], 1)
+	own, quickest := p.taskTime(v), p.taskTime(p.ranked[p.quickest])
 	finish := max(v.slots[v.firstSlot()]-p.now, 0) + own
 	end := float64(p.step.remaining) * p.step.load / p.step.rate
 	return v.bandwidth > 0 && renda.TooSlow(seconds(finish), seconds(own), seconds(end), seconds(quickest))
@@ -47,12 +47,12 @@ func (p *potluckRules) help(v *volunteer) bool {
 		return false
 	}
 	r := behind.runs[len(behind.runs)-1]
-	own, helper := seconds(r.end-p.now), p.latency()+p.taskTime(v, r.left)
+	own, helper := seconds(r.end-p.now), p.latency()+p.fetchTime()+r.left*p.step.load*v.slowdown
 	worth, free := renda.ShouldYield(own, seconds(helper)), r.start
 	if r.start <= p.now {
 		worth, free = renda.ShouldRepeat(own, seconds(helper), seconds(p.Heartbeat)*2/3), p.now+helper
 	}
-	if !worth || p.queued() > r.end-p.now-helper {
+	if !worth {
 		return false
 	}
 	behind.runs, behind.slots[r.slot] = behind.runs[:len(behind.runs)-1], free
@@ -62,10 +62,11 @@ func (p *potluckRules) help(v *volunteer) bool {
 	return true
 }
 
-// queued returns how long a block asked for now would wait for its sender.
-func (p *potluckRules) queued() float64 {
+// fetchTime returns how long a task's input would take to come, if asked for now.
+func (p *potluckRules) fetchTime() float64 {
+	sending := max(float64(p.out)-p.now, 0) + p.blockTime()
 	if p.read != nil {
-		return p.read.queued()
+		sending = max(float64(p.read.source().up)-p.now, 0) + p.step.input*p.Upload
 	}
-	return max(float64(p.out)-p.now, 0)
+	return max(sending, p.step.input*p.Download)
 }

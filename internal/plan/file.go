@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxFile bounds a scenario or a report, so that naming the job's input by
@@ -37,18 +39,22 @@ func readFile(path string) ([]byte, error) {
 		return nil, errors.Unwrap(err) // the caller names the path
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFile+1))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFile+1))
 	if len(data) > maxFile {
 		return nil, fmt.Errorf("it is over %d MiB; is it the right file?", maxFile>>20)
 	}
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
+	return data, err
 }
 
 func (s *Scenario) parse(data []byte) error {
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("<")) {
+	switch text := bytes.TrimSpace(data); {
+	case len(text) == 0:
+		return errors.New("it is empty; for the paper's setting, name no file")
+	case text[0] == '<':
 		return s.parseXML(data)
+	default:
+		return s.parseTOML(data)
 	}
-	return s.parseTOML(data)
 }
 
 func (s *Scenario) parseTOML(data []byte) error {
@@ -115,7 +121,10 @@ func (s *Scenario) parseXML(data []byte) error {
 		} `xml:"factor"`
 		Strays []element `xml:",any"`
 	}
-	if err := xml.Unmarshal(data, &file); err != nil {
+	decoder := xml.NewDecoder(bytes.NewReader(data))
+	// UTF-16 is decoded already, and all values are ASCII.
+	decoder.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
+	if err := decoder.Decode(&file); err != nil {
 		if bad, ok := errors.AsType[*xml.SyntaxError](err); ok {
 			return fmt.Errorf("line %d: %s; each tag needs an end tag that is spelled the same", bad.Line, bad.Msg)
 		}
@@ -124,9 +133,10 @@ func (s *Scenario) parseXML(data []byte) error {
 	if len(file.Strays) > 0 {
 		return fmt.Errorf("line %d: <%s> must stand inside a <factor>", file.Strays[0].line, file.Strays[0].tag)
 	}
+	seen := map[string]bool{}
 	for _, factor := range file.Factors {
 		for _, e := range factor.Elements {
-			if err := s.setElement(e); err != nil {
+			if err := s.setElement(e, seen); err != nil {
 				return fmt.Errorf("line %d: <%s>: %w", e.line, e.tag, err)
 			}
 		}
@@ -134,7 +144,7 @@ func (s *Scenario) parseXML(data []byte) error {
 	return nil
 }
 
-func (s *Scenario) setElement(e element) error {
+func (s *Scenario) setElement(e element, seen map[string]bool) error {
 	names, ok := tags[e.tag]
 	if !ok {
 		return fmt.Errorf("there is no such element; the elements are %s", strings.Join(slices.Sorted(maps.Keys(tags)), ", "))
@@ -144,6 +154,10 @@ func (s *Scenario) setElement(e element) error {
 		return fmt.Errorf("%q is not %s; give both, as in 20/51", e.text, strings.Join(names, "/"))
 	}
 	for i, name := range names {
+		if seen[name] {
+			return errors.New("it is given twice; keep one")
+		}
+		seen[name] = true
 		if err := s.set(name, values[i]); err != nil {
 			return err
 		}

@@ -115,7 +115,7 @@ var size = notation[float64]{
 			text += "iB"
 		}
 		n, err := humanize.ParseBytes(text)
-		return float64(n), err == nil && n > 0 && n <= 1<<50
+		return float64(n), err == nil && n > 0 && n <= 1<<50 && !strings.Contains(text, ",")
 	},
 	format: func(v float64) string {
 		if math.Mod(v, 1e6) == 0 {

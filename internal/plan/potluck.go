@@ -137,9 +137,9 @@ func seconds(t float64) time.Duration { return renda.Time(t, 1) }
 // to the replicas, and one to whoever has the input.
 func (p *potluckRules) latency() float64 { return 2 * p.RoundTrip }
 
-// taskTime returns how long v takes to fetch and run so much of a task.
-func (p *potluckRules) taskTime(v *volunteer, left float64) float64 {
-	return p.step.input*p.Download + left*p.step.load*v.slowdown
+// taskTime returns how long v takes to fetch and run a task.
+func (p *potluckRules) taskTime(v *volunteer) float64 {
+	return p.step.input*p.Download + p.step.load*v.slowdown
 }
 
 func (p *potluckRules) claim(v *volunteer) (next float64, ok bool) {
@@ -183,7 +183,7 @@ func (p *potluckRules) fetch(v *volunteer, r run) float64 {
 	ready := p.now + p.latency()
 	var served float64
 	if p.read == nil {
-		transfer := p.bootstrapTime(p.step.input) / (1 - p.control())
+		transfer := p.blockTime()
 		served = p.out.carry(ready, transfer)
 		p.sent += transfer
 	} else if served = p.read.serve(v, ready, p.step.input); served < ready {
@@ -191,6 +191,7 @@ func (p *potluckRules) fetch(v *volunteer, r run) float64 {
 		return p.now + p.RoundTrip
 	}
 	arrives := max(served, v.down.carry(ready, p.step.input*p.Download))
+	v.down = link(arrives) // it fetches one thing at a time
 	v.schedule(r, arrives, p.step.load)
 	return arrives
 }
@@ -199,13 +200,17 @@ func (p *potluckRules) bootstrapTime(blocks float64) float64 {
 	return blocks * p.Upload / p.BootstrapLink
 }
 
+// blockTime returns how long the bootstrap node takes to send a block, beside its markers.
+func (p *potluckRules) blockTime() float64 { return p.bootstrapTime(p.step.input) / (1 - p.control()) }
+
 // control returns the share of the bootstrap node's uplink that markers and
 // acknowledgements take. They never get more than half: a connection that carries
 // blocks gets as much as one that carries markers, and stale markers are dropped.
 func (p *potluckRules) control() float64 {
 	s := &p.step
 	width := float64(s.width)
-	each := cost.Measured.Bootstrap((s.members+s.width-1)/s.width, s.rate/s.load/width, seconds(p.Heartbeat))
+	tasks := min(s.rate/s.load, 1/p.bootstrapTime(s.input))
+	each := cost.Measured.Bootstrap((s.members+s.width-1)/s.width, tasks/width, seconds(p.Heartbeat))
 	return min(p.bootstrapTime(width*each/p.BlockSize), 0.5)
 }
 

@@ -16,10 +16,8 @@ const (
 	usualRoundTrip = 0.05
 )
 
-// FromReport returns the scenario of a real run, in seconds. Each volunteer that
-// mapped becomes a tier, and all steps after the first become one reduce step.
-// What a report does not show has the product's defaults, and there is no churn.
-func FromReport(path string) (Scenario, error) {
+// LoadReport is [FromReport] for the file that --report wrote.
+func LoadReport(path string) (Scenario, error) {
 	var s Scenario
 	data, err := readFile(path)
 	if err == nil {
@@ -36,6 +34,13 @@ func parseReport(data []byte) (Scenario, error) {
 	if err := json.Unmarshal(data, &r); err != nil {
 		return Scenario{}, fmt.Errorf("%w; give the file that `potluck run --report` wrote", err)
 	}
+	return FromReport(r)
+}
+
+// FromReport returns the scenario of a real run, in seconds. Each volunteer that
+// mapped becomes a tier, and all steps after the first become one reduce step.
+// What a report does not show has the product's defaults, and there is no churn.
+func FromReport(r status.Report) (Scenario, error) {
 	if r.State != status.Succeeded || len(r.Steps) == 0 || r.Steps[0].Tasks < 1 {
 		return Scenario{}, errors.New("it is not that of a job that succeeded with some input; run one with --report")
 	}

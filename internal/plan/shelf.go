@@ -174,8 +174,6 @@ func (s *shelf) source() replica {
 	return best
 }
 
-func (s *shelf) queued() float64 { return max(float64(s.source().up)-s.now, 0) }
-
 // lose replaces a volunteer that has gone, and returns how many tasks must run
 // again: if it had the only whole copy of a row, all whose authors have gone too.
 func (s *shelf) lose(v *volunteer) (lost int) {

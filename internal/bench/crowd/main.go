@@ -3,7 +3,8 @@
 //
 //	traffic  control messages and bytes of real runs, and the constants of cost.Measured
 //	predict  the simulator's predictions beside real runs
-//	paper    the simulator's speed-ups beside Li and Tang's, and potluck's own
+//	paper    the simulator's speed-ups beside Li and Tang's
+//	potluck  their largest case under potluck's protocol
 //	fit      the constants of cost.Fitted
 //
 // Real runs are processes on loopback whose mappers wait instead of computing,
@@ -20,7 +21,7 @@ import (
 )
 
 var parts = map[string]func(context.Context) error{
-	"paper": paper, "fit": fit,
+	"traffic": traffic, "predict": predict, "paper": paper, "potluck": potluck, "fit": fit,
 }
 
 func main() {
@@ -38,7 +39,7 @@ func run(words []string) error {
 	defer rig.RemoveBinary()
 	for _, word := range words {
 		if parts[word] == nil {
-			return fmt.Errorf("there is no part %q; choose from traffic, predict, paper and fit", word)
+			return fmt.Errorf("there is no part %q; choose from traffic, predict, paper, potluck and fit", word)
 		}
 	}
 	for _, word := range words {

@@ -21,13 +21,11 @@ type study struct {
 var studies = []study{
 	{1, 50_000, job.Plain, 4775}, {1, 55_000, job.Plain, 5004},
 	{2, 70_000, job.Plain, 6312}, {2, 80_000, job.Plain, 6502},
-	{2, 80_000, job.MultiOverlay, 8846},
-	{2, 80_000, job.MultiRound, 6500}, {2, 80_000, job.Balanced, 11152},
+	{2, 80_000, job.MultiRound, 6500}, {2, 80_000, job.MultiOverlay, 8846}, {2, 80_000, job.Balanced, 11152},
 }
 
-// The constants come from the first five studies. The first four alone have
-// overlays too much alike to tell the two costs apart, as fit shows.
-const plainStudies, fittedStudies = 4, 5
+// The constants come from the plain studies, which leaves the strategies to test them.
+const fittedStudies = 4
 
 func (c study) scenario(protocol plan.Protocol) plan.Scenario {
 	s := plan.Default()
@@ -49,42 +47,41 @@ func paper(ctx context.Context) error {
 		}
 		fmt.Println(" |")
 	}
-	heading("Strategy", "Bootstrap link 1x", "10x", "100x", "1000x")
-	for _, strategy := range []job.Strategy{job.Auto, job.Plain, job.MultiRound, job.MultiOverlay, job.Balanced} {
-		s := study{workload: 2, volunteers: 80_000, strategy: strategy}.scenario(plan.Potluck)
-		fmt.Printf("| %s |", strategy)
-		for _, s.BootstrapLink = range []float64{1, 10, 100, 1000} {
-			r, err := plan.Simulate(ctx, s)
-			if err != nil {
-				return err
-			}
-			fmt.Printf(" %.0f |", r.Speedup)
+	return nil
+}
+
+// potluck simulates the paper's largest case under potluck's own protocol.
+func potluck(ctx context.Context) error {
+	heading("Strategy", "Bootstrap link", "Replicas", "Speed-up", "Map step", "Link in use", "Later steps")
+	for _, c := range []struct {
+		strategy job.Strategy
+		link     float64
+		replicas int
+	}{
+		{job.Auto, 100, 2}, {job.Auto, 10, 2}, {job.Auto, 1, 2}, {job.Auto, 200, 2}, {job.Auto, 100, 3},
+		{job.Plain, 100, 2}, {job.MultiRound, 100, 2}, {job.MultiOverlay, 100, 2}, {job.Balanced, 100, 2},
+	} {
+		s := study{workload: 2, volunteers: 80_000, strategy: c.strategy}.scenario(plan.Potluck)
+		s.BootstrapLink, s.Replicas = c.link, c.replicas
+		r, err := plan.Simulate(ctx, s)
+		if err != nil {
+			return err
 		}
-		fmt.Println()
+		mapping := r.Steps[0]
+		fmt.Printf("| %s | %vx | %d | %.0f | %.0fK | %.0f%% | %.0fK |\n", c.strategy, c.link, c.replicas,
+			r.Speedup, mapping.End/1e3, 100*mapping.BootstrapLink, (r.TotalTime-mapping.End)/1e3)
 	}
 	return nil
 }
 
-func fit(ctx context.Context) error {
-	heading("Studies fitted", "Shuffle", "Upkeep", "Difference in each of the seven")
-	for _, n := range []int{fittedStudies, plainStudies} {
-		constants := cost.Paper{Shuffle: 0.5, Upkeep: 0.05}
-		for range 3 {
-			var err error
-			if constants, err = improve(ctx, constants, studies[:n]); err != nil {
-				return err
-			}
+func fit(ctx context.Context) (err error) {
+	constants := cost.Paper{Shuffle: 0.5, Upkeep: 0.05}
+	for range 3 {
+		if constants, err = improve(ctx, constants, studies[:fittedStudies]); err != nil {
+			return err
 		}
-		fmt.Printf("| first %d | %.3g | %.3g |", n, constants.Shuffle, constants.Upkeep)
-		for _, c := range studies {
-			r, err := plan.SimulateWith(ctx, c.scenario(plan.Paper), constants)
-			if err != nil {
-				return err
-			}
-			fmt.Printf(" %+.0f%%", 100*(r.Speedup/c.speedup-1))
-		}
-		fmt.Println(" |")
 	}
+	fmt.Printf("\nFitted: Shuffle %.2g, Upkeep %.2g\n", constants.Shuffle, constants.Upkeep)
 	return nil
 }
 

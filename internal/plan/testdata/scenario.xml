@@ -1,0 +1,35 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- The elements are those of Figure 4 in Li and Tang's paper. -->
+<factors>
+  <factor>
+    <featureID>MapReduce</featureID>
+    <mapreduceRatio>25%</mapreduceRatio>
+    <redistributionFactor>40</redistributionFactor>
+  </factor>
+  <factor>
+    <featureID>VolunteerDynamics</featureID>
+    <churnRate>10%</churnRate>
+    <startPosition>2.5K</startPosition>
+    <occurrenceInterval>60</occurrenceInterval>
+  </factor>
+  <factor>
+    <featureID>VolunteerHeterogeniety</featureID>
+    <tiers>3</tiers>
+    <downloadUploadSpeed>10/25.5</downloadUploadSpeed>
+  </factor>
+  <factor>
+    <featureID>Communication</featureID>
+    <roundTripTime>2</roundTripTime>
+  </factor>
+  <factor>
+    <featureID>Workload</featureID>
+    <dataSetSize>128MB</dataSetSize>
+    <numberDataSet>1.4K</numberDataSet>
+    <dataSetComputingLoad>900</dataSetComputingLoad>
+  </factor>
+  <factor>
+    <featureID>OverlayScalability</featureID>
+    <volunteerNumbers>120</volunteerNumbers>
+    <overlayStrategy>2</overlayStrategy>
+  </factor>
+</factors>
