@@ -47,6 +47,30 @@ func (s *Service) part(peer job.Peer, p *partner) {
 	}
 }
 
+// maxDoublings bounds how far stalls stretch the patience with one peer.
+const maxDoublings = 4
+
+func (s *Service) patienceWith(peer job.Peer) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return clampPatience(s.settings.patience << s.doublings[peer])
+}
+
+// adjustPatience doubles it after a stall, and halves it after a prompt transfer. A
+// machine that is starved of CPU looks frozen, and would otherwise never deliver.
+func (s *Service) adjustPatience(peer job.Peer, stalled bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch n := s.doublings[peer]; {
+	case stalled:
+		s.doublings[peer] = min(n+1, maxDoublings)
+	case n > 1:
+		s.doublings[peer] = n - 1
+	default:
+		delete(s.doublings, peer)
+	}
+}
+
 // takeTurn waits for room to start a transfer. If the peer stalls meanwhile, it
 // fails at once instead of spending the patience again.
 func (p *partner) takeTurn(ctx context.Context) error {

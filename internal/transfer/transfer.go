@@ -59,6 +59,8 @@ type Service struct {
 	mu       sync.Mutex
 	settings settings
 	partners map[job.Peer]*partner
+	// doublings of the patience, for the peers with which transfers have stalled.
+	doublings map[job.Peer]int
 }
 
 // settings are fixed for a transfer when it starts.
@@ -75,7 +77,7 @@ func New(host *p2p.Host, store *blob.Store, cfg Config) *Service {
 		host: host, store: store, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)),
 		compress: !cfg.NoCompression, up: newThrottle(cfg.UploadRate), down: newThrottle(cfg.DownloadRate),
 		arrivals: arrivals{pending: map[arrival]chan struct{}{}},
-		settings: settings{patience: defaultPatience}, partners: map[job.Peer]*partner{},
+		settings: settings{patience: defaultPatience}, partners: map[job.Peer]*partner{}, doublings: map[job.Peer]int{},
 	}
 	host.Handle(protocol, s.serve)
 	return s
@@ -94,9 +96,12 @@ func (s *Service) current() settings {
 }
 
 // SetPatience sets how long a peer may be silent in transfers that this side
-// starts from now on. The default is 15 seconds.
+// starts from now on, unless they have been stalling. The default is 15 seconds.
 func (s *Service) SetPatience(d time.Duration) {
-	s.set(func(c *settings) { c.patience = clampPatience(d) })
+	s.set(func(c *settings) {
+		c.patience = clampPatience(d)
+		clear(s.doublings)
+	})
 }
 
 // Accept sets the hook that may refuse a push before any of it is sent; bytes is
@@ -157,8 +162,8 @@ func (s *Service) Push(ctx context.Context, to job.Peer, scope job.Scope, refs [
 }
 
 // call opens a transfer and plays this side's part in it.
-func (s *Service) call(ctx context.Context, to job.Peer, open opening, play func(*link) error) error {
-	open.Patience = s.current().patience
+func (s *Service) call(ctx context.Context, to job.Peer, open opening, play func(*link) error) (err error) {
+	open.Patience = s.patienceWith(to)
 	if err := open.validate(); err != nil {
 		return err
 	}
@@ -168,6 +173,15 @@ func (s *Service) call(ctx context.Context, to job.Peer, open opening, play func
 		return err
 	}
 	defer p.endTurn()
+	began := time.Now()
+	defer func() {
+		switch late := time.Since(began) >= open.Patience/2; {
+		case err == nil && !late:
+			s.adjustPatience(to, false)
+		case err != nil && late && ctx.Err() == nil: // if the peer gave up, this side sees only a late reset
+			s.adjustPatience(to, true)
+		}
+	}()
 
 	dialCtx, cancel := context.WithTimeoutCause(ctx, open.Patience, ErrStalled)
 	defer cancel()

@@ -240,6 +240,24 @@ func TestFrozenPeerIsGivenUp(t *testing.T) {
 	}
 }
 
+func TestStarvedPeerGetsThroughInTheEnd(t *testing.T) {
+	t.Parallel()
+	a, starved := pair(t)
+	starved.host.Handle(protocol, func(from job.Peer, s p2p.Stream) {
+		time.Sleep(4 * minPatience)
+		starved.serve(from, s)
+	})
+	a.SetPatience(minPatience)
+	refs := put(t, a, noise(100))
+	for range 50 {
+		if a.Push(t.Context(), starved.host.ID(), scope, refs, nil) == nil {
+			holds(t, starved, noise(100))
+			return
+		}
+	}
+	t.Error("every push was given up")
+}
+
 func TestSlowPeerIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	const patience = 2 * time.Second
