@@ -162,7 +162,7 @@ type sweeper struct {
 func (w *sweeper) aim(s Scenario, g Goal) error {
 	largest := s.Volunteers
 	if s.sample {
-		largest = max(largest, min(usualSizes*largest, s.Tasks/s.Slots, maxSlots/s.Slots, maxVolunteers))
+		largest = max(largest, min(max(usualSizes*largest, 100), s.Tasks/s.Slots, maxSlots/s.Slots, maxVolunteers))
 	}
 	if g.Step == 0 {
 		g.Step = max(int(round(float64(largest)/usualSizes/1.5)), 1)
@@ -324,7 +324,8 @@ func (p *Plan) advice() []string {
 	if best.Volunteers == points[len(points)-1].Volunteers {
 		lines = append(lines, "That is the largest crowd tried; raise --volunteers to look further.")
 	} else {
-		lines = append(lines, fmt.Sprintf("Beyond it, %s more add less than %.3g%%.", comma(p.Step), 100*p.Satisfaction))
+		lines = append(lines, fmt.Sprintf("From there to the %s that were tried, no step of %s gains %.3g%%.",
+			comma(points[len(points)-1].Volunteers), comma(p.Step), 100*p.Satisfaction))
 	}
 	if slices.ContainsFunc(best.Steps, func(s Step) bool { return s.BootstrapLink > 0.8 }) {
 		lines = append(lines, "The bootstrap node's link is nearly full; a faster one, or --assist nodes, would help more than volunteers.")
