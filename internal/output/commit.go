@@ -53,7 +53,7 @@ type File struct {
 
 // ErrNoSpace reports that the output did not fit. Nothing of it is left, so
 // [Commit] may be called again.
-var ErrNoSpace = errors.New("the disk is full; free some space and run the same command again")
+var ErrNoSpace = errors.New("the disk is full; free some space")
 
 // A BlobError reports that a task's output is missing or corrupt in the store.
 // [Commit] may be called again once it has been fetched or computed anew.
