@@ -63,6 +63,8 @@ type Policy struct {
 	// Rebalance moves rows from those that hold more than their share. Without
 	// it, only the holders that are gone are replaced.
 	Rebalance bool
+	// Weights, from [Weigh], make the shares unequal.
+	Weights map[job.Peer]float64
 }
 
 // Place returns holders for the rows, moving as few as it can from old.
@@ -74,22 +76,29 @@ func Place(old [][]job.Peer, p Policy) [][]job.Peer {
 		if column > 0 {
 			candidates = slices.DeleteFunc(slices.Clone(candidates), func(c job.Peer) bool { return c == p.Bootstrap })
 		}
-		share := len(rows)
-		if p.Rebalance {
-			share = (len(rows) + len(candidates) - 1) / max(len(candidates), 1)
+		whole, rounding := 0.0, 0.0 // even shares are rounded up, and others to the nearest
+		for _, c := range candidates {
+			whole += p.weight(c)
+		}
+		if p.Weights != nil {
+			rounding = 0.5
 		}
 		// A crowd that has a holder for every copy serves readers fastest with one each.
 		spread := p.Rebalance && len(candidates) >= len(rows)*p.Replicas
-		keeps := func(h job.Peer, inColumn int) bool { return inColumn < share && (!spread || total[h] == 0) }
-		placeColumn(rows, old, candidates, keeps, p.Bootstrap, total)
+		keeps := func(h job.Peer, inColumn int) bool {
+			withinShare := (float64(inColumn)+rounding)*whole < float64(len(rows))*p.weight(h)
+			return (!p.Rebalance || withinShare) && (!spread || total[h] == 0)
+		}
+		p.placeColumn(rows, old, candidates, keeps, total)
 	}
 	return rows
 }
 
 // placeColumn adds one holder to each row that needs another: the one that it
 // had, if that is still possible, or else the candidate that holds least.
-func placeColumn(rows, old [][]job.Peer, candidates []job.Peer, keeps func(job.Peer, int) bool, bootstrap job.Peer, total map[job.Peer]int) {
-	load := map[job.Peer]int{}
+func (p Policy) placeColumn(rows, old [][]job.Peer, candidates []job.Peer, keeps func(job.Peer, int) bool, total map[job.Peer]int) {
+	bootstrap, load := p.Bootstrap, map[job.Peer]int{}
+	burden := func(peer job.Peer) float64 { return float64(load[peer]+1) / p.weight(peer) }
 	add := func(r int, peer job.Peer) {
 		rows[r] = append(rows[r], peer)
 		load[peer]++
@@ -114,7 +123,7 @@ func placeColumn(rows, old [][]job.Peer, candidates []job.Peer, keeps func(job.P
 	for _, r := range open {
 		best, found := bootstrap, false
 		for _, c := range candidates {
-			lighter := load[c] < load[best] || load[c] == load[best] && total[c] < total[best]
+			lighter := burden(c) < burden(best) || burden(c) == burden(best) && total[c] < total[best]
 			if !slices.Contains(rows[r], c) && (!found || lighter) {
 				best, found = c, true
 			}

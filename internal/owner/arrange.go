@@ -5,6 +5,7 @@ import (
 
 	"github.com/potluck/potluck/internal/holders"
 	"github.com/potluck/potluck/internal/job"
+	"github.com/potluck/potluck/internal/renda"
 	"github.com/potluck/potluck/internal/workflow"
 )
 
@@ -141,6 +142,8 @@ func (m *Machine) placeAmongReaders(s *step, old [][]job.Peer) [][]job.Peer {
 		// Readers now move to whichever overlay lags, and rows should not follow them.
 		overlays = overlays[:1]
 	}
+	// Moving rows is cheap only while there is little in them.
+	rebalance := s.Number == r.step && r.ledger.Done(s.Number).Len()*4 <= s.Tasks && (m.weigh(s) || s.weights == nil)
 	var rows [][]job.Peer
 	for i, o := range overlays {
 		readers := m.those(func(v *member) bool {
@@ -153,11 +156,36 @@ func (m *Machine) placeAmongReaders(s *step, old [][]job.Peer) [][]job.Peer {
 		part := job.Share(len(old), len(overlays), i)
 		rows = append(rows, holders.Place(old[part.From:part.To], holders.Policy{
 			Candidates: peersOf(readers), Replicas: r.spec.Replicas, Bootstrap: m.config.Self,
-			// Moving rows is cheap only while there is little in them.
-			Rebalance: s.Number == r.step && r.ledger.Done(s.Number).Len()*4 <= s.Tasks,
+			Rebalance: rebalance, Weights: s.weights,
 		})...)
 	}
 	return rows
+}
+
+// weigh fits the holders' shares to their links, and reports whether it did so just
+// now. Rates drift, so it is done once for each size of the crowd.
+func (m *Machine) weigh(s *step) bool {
+	r := m.run
+	done := r.ledger.Done(s.Number).Len()
+	if done == 0 || s.weighed == len(r.ranked) {
+		return false
+	}
+	links, rate := map[job.Peer]float64{}, 0.0
+	for _, v := range r.ranked {
+		if v.share.bandwidth == 0 && done*8 < s.Tasks {
+			return false
+		}
+		if v.status.Step == s.Number {
+			rate += v.status.Rate
+		}
+		if v.Reachable && v.share.list[s.Number+1] != workflow.None {
+			links[v.Peer] = v.share.bandwidth
+		}
+	}
+	shuffle := float64(r.ledger.Totals(s.Number).Bytes) / float64(done) * float64(s.Tasks*r.spec.Replicas)
+	lasts := max(renda.Time(float64(r.inputBytes(s.Number)), rate), m.heartbeat)
+	s.weighed, s.weights = len(r.ranked), holders.Weigh(links, shuffle, lasts)
+	return true
 }
 
 // tables returns the holder tables of the steps whose output is needed.

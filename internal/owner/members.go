@@ -50,11 +50,12 @@ type due struct {
 
 // A share is a member's part in the current job.
 type share struct {
-	list     []int // its overlay for each step
-	released bool
-	rate     float64 // in the first step
-	tasks    int
-	bytes    int64
+	list      []int // its overlay for each step
+	released  bool
+	rate      float64 // in the first step
+	bandwidth float64 // the best that it has measured there
+	tasks     int
+	bytes     int64
 	// strikes counts its failed tasks that then succeeded elsewhere.
 	strikes int
 	aside   bool
@@ -147,6 +148,9 @@ func (m *Machine) record(v *member, s *wire.Status) {
 	v.share.tallies[s.Life] = s.Tally
 	if s.Step == 0 && s.Rate > 0 {
 		v.share.rate = s.Rate
+	}
+	if s.Step == 0 {
+		v.share.bandwidth = max(v.share.bandwidth, s.Bandwidth)
 	}
 	v.share.samples = latest(append(v.share.samples, s.Samples...), keptSamples)
 	for _, span := range s.Spans {

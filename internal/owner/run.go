@@ -56,8 +56,10 @@ type run struct {
 type step struct {
 	job.Step
 	claims   claim.Table
-	table    holders.Table // no rows while its output is not needed
-	offered  []int         // for each overlay, where the offer ends
+	table    holders.Table        // no rows while its output is not needed
+	weights  map[job.Peer]float64 // of its holders, if they are unequal
+	weighed  int                  // the size of the crowd that they are for
+	offered  []int                // for each overlay, where the offer ends
 	troubles map[int]*trouble
 	reopened map[int]uint64    // the epoch of each task's last reopening
 	proven   map[job.Peer]bool // they have finished one of its tasks

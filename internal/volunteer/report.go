@@ -114,7 +114,7 @@ func (m *Machine) describeWork(s *wire.Status) {
 	w := m.work
 	s.Job, s.Step, s.Held, s.Saved, s.Tally = w.spec.ID, w.stage.key.Step, m.held(), m.pointers(), w.tally
 	s.Tally.Runs, s.Tally.PredictionError = slices.Clone(w.tally.Runs), w.paces[0].compute.Error()
-	if s.Rate = m.rate(); s.Rate > 0 {
+	if s.Rate, s.Bandwidth = m.rate(), m.link().Bandwidth; s.Rate > 0 {
 		s.Finish, s.TaskTime = m.outlook().last, m.taskTime()
 	}
 	if m.able() {
