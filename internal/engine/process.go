@@ -184,15 +184,16 @@ func (c *child) collect(stdout io.Reader) error {
 	}
 	c.printed.Reset(signalling{stdout, &c.signs}, ends)
 	c.emitter.Sink = c.sink
-	for {
+	for total := int64(0); ; {
 		chunk, err := c.printed.Next(records.ChunkSize)
 		if err == io.EOF {
 			return nil
 		} else if err != nil {
 			return err
 		}
+		total += int64(len(chunk))
 		c.waits.Add(1)
-		err = cmp.Or(c.pace(), c.emitter.Map(records.Identity, chunk, false))
+		err = cmp.Or(c.pace(), c.engine.config.Sandbox.Printed(total), c.emitter.Map(records.Identity, chunk, false))
 		if c.waits.Add(-1); err != nil {
 			return err
 		}

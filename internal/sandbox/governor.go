@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"math"
 	"os"
 	"runtime"
 	"slices"
@@ -129,7 +130,7 @@ func (g *governor) look(interval time.Duration) (again bool) {
 	if g.config.Memory > 0 {
 		g.holdMemory(samples)
 	}
-	if start := time.Now(); g.limitsDisk() && start.After(g.nextDisk) {
+	if start := time.Now(); g.limitsDisk() && (start.After(g.nextDisk) || g.room(0) != nil) {
 		g.holdDisk(samples)
 		g.nextDisk = start.Add(min(diskRest*time.Since(start), maxDiskRest))
 	}
@@ -267,6 +268,17 @@ func (g *governor) readStore() (use diskUse) {
 		}
 	}
 	return use
+}
+
+// room returns the limit that storing so many more bytes would pass, by the cheap reading.
+func (g *governor) room(bytes int64) error {
+	use := g.readStore()
+	bytes = min(bytes, math.MaxInt64/2) // a peer may name any size
+	use.used, use.free = use.used+bytes, max(use.free-bytes, 0)
+	if breach, _ := use.breach(g.config.Disk); breach != nil {
+		return breach
+	}
+	return nil
 }
 
 // lastLook checks the disk at once, so that a task cannot pass the limit by

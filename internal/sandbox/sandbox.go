@@ -16,7 +16,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 
@@ -195,12 +194,13 @@ func (s *Sandbox) Pace(ctx context.Context) error { return s.governor.pace(ctx) 
 
 // Room returns a [*LimitError] if storing so many more bytes outside Config.Dir
 // would pass the disk limit, or the floor of free disk.
-func (s *Sandbox) Room(bytes int64) error {
-	use := s.governor.readStore()
-	bytes = min(bytes, math.MaxInt64/2) // a peer may name any size
-	use.used, use.free = use.used+bytes, max(use.free-bytes, 0)
-	if breach, _ := use.breach(s.config.Disk); breach != nil {
-		return breach
+func (s *Sandbox) Room(bytes int64) error { return s.governor.room(bytes) }
+
+// Printed returns a [*LimitError] once one run of a program has printed more than the
+// disk limit. Endless output can compress so well that it would never fill the disk.
+func (s *Sandbox) Printed(bytes int64) error {
+	if limit := s.config.Disk; limit > 0 && bytes > limit {
+		return &LimitError{Resource: Disk, Used: bytes, Limit: limit}
 	}
 	return nil
 }

@@ -65,7 +65,6 @@ func (d *disk) write(s records.Stream) (_ section, err error) {
 		if d.file, err = os.CreateTemp(d.dir, "spill-"); err != nil {
 			return section{}, err
 		}
-		_ = os.Remove(d.file.Name()) // where an open file can lose its name, a crash then leaves nothing
 	}
 	written := section{from: d.size}
 	written.size, err = d.writer.Write(d, s)
@@ -148,7 +147,7 @@ func (d *disk) closeSources() {
 func (d *disk) reset() {
 	if d.closeSources(); d.file != nil {
 		_ = d.file.Close()           // its contents are no longer wanted
-		_ = os.Remove(d.file.Name()) // for Windows; elsewhere it is gone
+		_ = os.Remove(d.file.Name()) // it kept its name so that it counted against a disk limit
 		d.file, d.size = nil, 0
 	}
 }
