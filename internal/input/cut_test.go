@@ -138,6 +138,14 @@ func TestCSVIsNeverCutInsideQuotes(t *testing.T) {
 	})
 }
 
+func TestCSVQuotesCountWhereverTheyOpenAField(t *testing.T) {
+	rows := []string{"1;\"a\nb\"\n", "2\t\"a\nb\"\n", "3, \"a\nb\"\n", "4,a 5\" nail\n", "5,x\n"}
+	b := newBench(t, map[string]string{"in": strings.Join(rows, "")})
+	if got := b.texts(b.plan(jobfile.Job{Input: []string{"in"}, InputFormat: "csv", BlockSize: 1})); !slices.Equal(got, rows) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestArchivesAreReadToTheirEnd(t *testing.T) {
 	bz2, err := os.ReadFile("testdata/two.bz2")
 	b := newBench(t, nil)

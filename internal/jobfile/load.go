@@ -81,7 +81,7 @@ func parse(data []byte) (file, error) {
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	var top table
 	if err := toml.Unmarshal(data, &top); err != nil {
-		return file{}, syntaxError(err)
+		return file{}, syntaxError(err, string(data))
 	}
 	lines := keyLines(data)
 	if v, ok := top["version"]; ok && v != int64(fileVersion) {
@@ -116,13 +116,16 @@ func parse(data []byte) (file, error) {
 	return j, nil
 }
 
-func syntaxError(err error) error {
+func syntaxError(err error, text string) error {
 	reason := strings.TrimPrefix(err.Error(), "toml: ")
 	if strings.Contains(reason, "escape") {
 		reason += "; text with backslashes goes in 'single quotes'"
 	}
 	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column := at.Position()
+		if lines := strings.Split(text, "\n"); line <= len(lines) && strings.ContainsAny(lines[line-1], "\u00a0‘’“”") {
+			reason = "the line has a no-break space or curly quotes, as word processors type them; retype those plainly"
+		}
 		return fmt.Errorf("line %d, column %d: not valid TOML: %s", line, column, reason)
 	}
 	return fmt.Errorf("not valid TOML: %s", reason)

@@ -77,6 +77,8 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"heartbeat = 3":                                   `3 is not a duration`,
 		"block-size = '1,5M'":                             "is not a size",
 		"input = [1]":                                     "a list like",
+		"\nreducers\u00a0= 2":                             "line 2, column 9: not valid TOML: the line has a no-break space",
+		"map = “cat”":                                     "curly quotes",
 		"version = 2":                                     "upgrade",
 		"map = 'a'\nmap = 'b'":                            "not valid TOML",
 		"\nmap = \"@grep \\d\"":                           "single quotes",

@@ -7,7 +7,8 @@ import "bytes"
 // line; final says that nothing follows it, so that it ends a line too.
 //
 // With csv, a line does not end inside quotes. A quote counts only where it
-// opens a field: at the start of a line, or after a comma, semicolon, tab or bar.
+// opens a field: at the start of a line, or after a comma, semicolon, tab or bar,
+// with or without spaces between.
 func LineEnd(data []byte, csv, final bool) int {
 	at := indexEnd(data)
 	if csv {
@@ -105,10 +106,12 @@ func indexOpening(line []byte, from, to int) int {
 		if i < 0 {
 			return -1
 		}
-		if from += i; from == 0 {
-			return 0
+		from += i
+		before := bytes.TrimRight(line[:from], " ")
+		if len(before) == 0 {
+			return from
 		}
-		switch line[from-1] {
+		switch before[len(before)-1] {
 		case ',', ';', '\t', '|':
 			return from
 		}
