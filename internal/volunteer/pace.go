@@ -105,11 +105,27 @@ func (m *Machine) outlook() outlook {
 	if o.unfetched > 0 {
 		o.last = max(o.last, renda.Time(o.unfetched, p.fetch.Rate())+waiting[len(waiting)-1])
 	}
-	if len(w.storing) > 2*m.config.Slots && len(w.pushes) > 0 && m.inTouch() && !m.peers.suspected(m.config.Bootstrap) {
-		backlog := renda.Time(float64(len(w.storing))*w.stage.mean, p.push.Rate())
-		o.backedUp = backlog > o.first+2*m.taskTime()+m.heartbeat()/3
-	}
+	o.backedUp = m.backedUp(o.first)
 	return o
+}
+
+// backedUp reports whether another result would only queue behind those that wait
+// to leave. While there is room, running ahead is harmless if the queue will have
+// drained by the time that the overlay runs out of work.
+func (m *Machine) backedUp(idleIn time.Duration) bool {
+	w, rate := m.work, m.pace().push.Rate()
+	switch {
+	case len(w.storing) < m.config.Slots || len(w.pushes) == 0 || !m.inTouch() || m.peers.suspected(m.config.Bootstrap):
+		return false
+	case rate == 0:
+		// Mappers feed many holders, any one of which may be slow to answer.
+		return w.steps[w.stage.key.Step].Last
+	}
+	allowed := idleIn + 2*m.taskTime() + m.heartbeat()/3
+	if m.active() && (m.config.Disk == 0 || m.usage < m.config.Disk/2) {
+		allowed = max(allowed, m.marker.Crowd.End-(m.now-m.marked))
+	}
+	return renda.Time(float64(len(w.storing))*w.stage.mean, rate) > allowed
 }
 
 // remaining estimates what is left of a running task, at the given rate.
