@@ -29,6 +29,9 @@ func (n *Node) poll() (wake time.Duration, over bool) {
 	for _, a := range actions {
 		n.act(a)
 	}
+	if s := n.queue.running; s != nil && s.plan != nil {
+		n.republish(s.plan.Spec)
+	}
 	if n.deserted != nil && n.machine.Present() == 0 {
 		for _, f := range n.deserted {
 			f()
@@ -44,7 +47,7 @@ func (n *Node) act(action owner.Action) {
 	case owner.Send:
 		n.station.Send(a.To, a.Message)
 		if marker, ok := a.Message.(*wire.Marker); ok && s != nil {
-			n.publish(marker, a.To, s.plan.Spec.Heartbeat)
+			n.publish(marker, a.To)
 		}
 	case owner.Serve:
 		for _, data := range a.Blobs {
