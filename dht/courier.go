@@ -45,12 +45,6 @@ func (c *courier) suspected(p peer.ID) bool {
 	return time.Now().Before(c.suspects[p])
 }
 
-func (c *courier) pardon(p peer.ID) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.suspects, p)
-}
-
 // timed makes a call to a peer that is not suspect, and suspects it if time runs out.
 func (c *courier) timed(ctx context.Context, p peer.ID, call func(context.Context) error) error {
 	if c.suspected(p) {

@@ -1,6 +1,5 @@
 // Package dht runs overlays: Kademlia DHTs, each under a protocol of its own, that
-// share one libp2p host. An overlay keeps the newest marker under each key, and
-// finds its members' addresses.
+// share one libp2p host. An overlay keeps the newest marker under each key.
 //
 // A marker is kept only if the overlay's Sequence function accepts it, and never
 // gives way to one with a lower number. A frozen peer costs one timeout, and is
@@ -27,7 +26,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
-	"github.com/libp2p/go-libp2p/core/routing"
 )
 
 const (
@@ -136,7 +134,7 @@ func (o *Overlay) Put(ctx context.Context, key string, marker []byte) error {
 	return nil
 }
 
-// Get returns the newest marker that it finds under key, or [routing.ErrNotFound].
+// Get returns the newest marker that it finds under key, or libp2p's routing.ErrNotFound.
 func (o *Overlay) Get(ctx context.Context, key string) ([]byte, error) {
 	o.reseat()
 	marker, err := o.kad.GetValue(ctx, key)
@@ -144,18 +142,6 @@ func (o *Overlay) Get(ctx context.Context, key string) ([]byte, error) {
 		return marker, nil // even if ctx ended the search for a newer one
 	}
 	return nil, err
-}
-
-// FindPeer asks the overlay where a member is, and leaves the answer in the
-// host's peerstore too. It returns [routing.ErrNotFound] if nobody knows.
-func (o *Overlay) FindPeer(ctx context.Context, p peer.ID) (peer.AddrInfo, error) {
-	o.courier.pardon(p)
-	o.reseat()
-	found, err := o.kad.FindPeer(ctx, p)
-	if errors.Is(err, kbucket.ErrLookupFailure) {
-		err = routing.ErrNotFound
-	}
-	return found, err
 }
 
 // Close leaves the overlay and forgets its markers. The host stays open.

@@ -3,7 +3,6 @@ package dht
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -11,7 +10,6 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
-	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/routing"
 	"go.uber.org/goleak"
 
@@ -97,7 +95,7 @@ func TestLoneMemberKeepsTheNewestValidMarker(t *testing.T) {
 	want(t, o, "k", "k 10")
 }
 
-func TestOneServerLeadsToMarkersAndMembers(t *testing.T) {
+func TestOneServerLeadsToEveryMarker(t *testing.T) {
 	all := hosts(t, 13)
 	servers, newcomer := all[:12], all[12]
 	var overlays []*Overlay
@@ -117,10 +115,6 @@ func TestOneServerLeadsToMarkersAndMembers(t *testing.T) {
 	o := join(t, newcomer, client, servers[0])
 	for i := range 10 {
 		want(t, o, fmt.Sprintf("job/%d", i), fmt.Sprintf("job/%d 2", i))
-	}
-	sought := servers[7].Libp2p()
-	if found, err := o.FindPeer(t.Context(), sought.ID()); err != nil || !slices.ContainsFunc(found.Addrs, sought.Addrs()[0].Equal) {
-		t.Errorf("found %v, %v", found, err)
 	}
 }
 
@@ -195,7 +189,4 @@ func TestRemovedServerIsNotMissed(t *testing.T) {
 	}
 	o.Remove(h[1].Libp2p().ID())
 	must(t, put(t, o, "k 2"))
-	if _, err := o.FindPeer(t.Context(), peer.ID("nobody")); !errors.Is(err, routing.ErrNotFound) {
-		t.Errorf("finding nobody: %v", err)
-	}
 }

@@ -74,7 +74,14 @@ func actCaller(args []string) {
 		}
 		roster.Store(&members)
 	})
-	knock := func() { _, _ = member.Knock(context.Background(), host, invite, name) } // a failure shows as calls that never come
+	knock := func() {
+		for range 100 { // an address comes before its route
+			if _, err := member.Knock(context.Background(), host, invite, name); err == nil {
+				return
+			}
+			time.Sleep(200 * time.Millisecond)
+		}
+	}
 	host.OnMove(knock)
 	knock()
 	last := map[string]string{}

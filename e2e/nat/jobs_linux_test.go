@@ -12,7 +12,7 @@ import (
 	"github.com/potluck/potluck/internal/status"
 )
 
-// The input is random hexadecimal, which the fast compression of transfers cannot shrink.
+// The input is random hexadecimal, which hardly shrinks on the wire.
 const inputLines, lineBytes = 100_000, 82
 
 func (l *lab) startSort(at *host, volunteers int, flags ...string) *rig.Owner {
@@ -83,8 +83,16 @@ func allPresent(p status.Project) bool {
 	return !slices.ContainsFunc(p.Volunteers, func(v status.Volunteer) bool { return v.State == "gone" })
 }
 
-func TestPartitionOfTwentySeconds(t *testing.T) {
-	for name, cutOff := range map[string]int{"half of the volunteers": 2, "all of them": 4} {
+func TestPartition(t *testing.T) {
+	t.Parallel()
+	for name, cut := range map[string]struct {
+		sites int
+		lasts time.Duration
+	}{
+		"half for 20 s": {2, 20 * time.Second},
+		"all for 20 s":  {4, 20 * time.Second},
+		"all for 50 s":  {4, 50 * time.Second}, // every connection times out
+	} {
 		t.Run(name, func(t *testing.T) {
 			l := newLab(t)
 			mapper, reducer := l.Gate("map", 20, "cat"), l.Gate("reduce", 0, "cat")
@@ -98,8 +106,8 @@ func TestPartitionOfTwentySeconds(t *testing.T) {
 			}
 			mapper.Await(2)
 
-			l.move("far", sites[:cutOff]...)
-			healing := time.After(20 * time.Second)
+			l.move("far", sites[:cut.sites]...)
+			healing := time.After(cut.lasts)
 			mapper.Open()
 			owner.AwaitProject("a volunteer to be missed", func(p status.Project) bool { return !allPresent(p) })
 			<-healing
@@ -114,6 +122,7 @@ func TestPartitionOfTwentySeconds(t *testing.T) {
 }
 
 func TestOwnerBehindNAT(t *testing.T) {
+	t.Parallel()
 	for name, nat := range map[string]string{"punched": portKeeping, "relayed": symmetric} {
 		t.Run(name, func(t *testing.T) {
 			l := newLab(t)
@@ -157,6 +166,7 @@ func TestForwardedPortIsAnnounced(t *testing.T) {
 }
 
 func TestOnlyVolunteerChangesItsAddress(t *testing.T) {
+	t.Parallel()
 	for name, change := range map[string]func(*lab, *home, *host){
 		"the laptop moves": func(l *lab, _ *home, laptop *host) {
 			laptop.sh("ip link delete eth0")

@@ -22,6 +22,12 @@ func openHost(t testing.TB, cfg p2p.Config) *p2p.Host {
 	return h
 }
 
+// serves reports whether the owner would talk to a peer that is connected to it.
+func serves(t *testing.T, owner, peer *p2p.Host) bool {
+	_, err := owner.Dial(t.Context(), peer.ID(), "any")
+	return err == nil
+}
+
 // openProject returns a bootstrap that answers knocks, and an invite to it.
 func openProject(t testing.TB, options InviteOptions) (*p2p.Host, *testBook, Invite) {
 	t.Helper()
@@ -56,8 +62,8 @@ func TestRefusedKnockSaysWhyAndAllowsNothing(t *testing.T) {
 	owner, _, invite := openProject(t, InviteOptions{})
 	invite.Secret[3]++
 	stranger := openHost(t, p2p.Config{})
-	if _, err := Knock(t.Context(), stranger, invite, "x"); !errors.Is(err, ErrWrong) || owner.Allowed(stranger.ID()) {
-		t.Errorf("got %v; allowed: %v", err, owner.Allowed(stranger.ID()))
+	if _, err := Knock(t.Context(), stranger, invite, "x"); !errors.Is(err, ErrWrong) || serves(t, owner, stranger) {
+		t.Errorf("got %v; served: %v", err, serves(t, owner, stranger))
 	}
 }
 
@@ -111,7 +117,7 @@ func TestOtherVersionIsToldSo(t *testing.T) {
 	newer := openHost(t, p2p.Config{})
 	newer.SetBootstrap(invite.Peer, invite.Addrs)
 	data, err := newer.Call(t.Context(), owner.ID(), p2p.Knock, job.Encode(p2p.Version+1, request{Secret: invite.Secret}), maxKnock)
-	if _, verdict := readVerdict(data); err != nil || !errors.Is(verdict, ErrVersion) || owner.Allowed(newer.ID()) {
+	if _, verdict := readVerdict(data); err != nil || !errors.Is(verdict, ErrVersion) || serves(t, owner, newer) {
 		t.Errorf("a newer volunteer: %v, %v", err, verdict)
 	}
 
@@ -131,7 +137,7 @@ func FuzzKnock(f *testing.F) {
 	f.Add(job.Encode(p2p.Version, verdict{Name: "\x1b[2J"}))
 	f.Add(job.Encode(p2p.Version, verdict{Refusal: 99}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if _, err := receive(owner, book.Book, stranger, data); err == nil || owner.Allowed(stranger) {
+		if _, err := receive(owner, book.Book, stranger, data); err == nil || len(book.Members()) > 0 {
 			t.Fatal("a stranger was admitted without the secret")
 		}
 		if name, err := readVerdict(data); err == nil && name != CleanName(name) {

@@ -22,13 +22,7 @@ const (
 // Everywhere is the address to listen on for a free port on every interface.
 const Everywhere = "0"
 
-// ParseListen reads an address to listen on, given as a multiaddr, as HOST:PORT
-// or as a port, and returns it as a multiaddr. No host means every interface.
-func ParseListen(text string) (string, error) {
-	a, err := parseListen(text)
-	return a.String(), err
-}
-
+// parseListen reads a multiaddr, HOST:PORT or a port. No host means every interface.
 func parseListen(text string) (ma.Multiaddr, error) {
 	a := parseEndpoint(text)
 	if !ipOf(a).IsValid() {
@@ -36,12 +30,6 @@ func parseListen(text string) (ma.Multiaddr, error) {
 			"(192.168.1.5:4001), or a TCP multiaddr (/ip4/0.0.0.0/tcp/4001)", text)
 	}
 	return a, nil
-}
-
-// ParseAnnounce reads an address for Config.Announce, and returns it as a multiaddr.
-func ParseAnnounce(text string) (string, error) {
-	a, err := parseAnnounce(text)
-	return a.String(), err
 }
 
 func parseAnnounce(text string) (ma.Multiaddr, error) {
@@ -168,6 +156,6 @@ func formatAddrs(addrs []ma.Multiaddr) []string {
 	return texts
 }
 
-// CleanAddrs returns the first few distinct, well-formed addresses among those
+// cleanAddrs returns the first few distinct, well-formed addresses among those
 // that a peer claims.
-func CleanAddrs(texts []string) []string { return formatAddrs(parseAddrs(texts)) }
+func cleanAddrs(texts []string) []string { return formatAddrs(parseAddrs(texts)) }

@@ -59,12 +59,12 @@ func TestPeerCannotAimAProbeAtTheOwnersNetwork(t *testing.T) {
 	}
 }
 
-func FuzzCleanAddrs(f *testing.F) {
+func FuzzAddrs(f *testing.F) {
 	f.Add("/ip4/10.0.0.1/tcp/1 /ip4/10.0.0.1/tcp/1 /dns/a/tcp/2 /p2p-circuit junk")
 	f.Add("/ip6/::1/tcp/1/p2p/" + string(NewKey().Peer()) + "/p2p-circuit")
 	f.Fuzz(func(t *testing.T, text string) {
-		clean := CleanAddrs(strings.Fields(text))
-		if len(clean) > maxAddrs || !slices.Equal(CleanAddrs(clean), clean) {
+		clean := cleanAddrs(strings.Fields(text))
+		if len(clean) > maxAddrs || !slices.Equal(cleanAddrs(clean), clean) {
 			t.Fatalf("%q became %q", text, clean)
 		}
 	})

@@ -127,12 +127,6 @@ func (h *Host) Deny(p job.Peer) {
 	}
 }
 
-// Allowed reports whether the host serves a peer.
-func (h *Host) Allowed(p job.Peer) bool {
-	id, err := IDOf(p)
-	return err == nil && h.isMember(id)
-}
-
 func (h *Host) isMember(id peer.ID) bool {
 	h.mu.RLock()
 	defer h.mu.RUnlock()

@@ -25,7 +25,7 @@ func (h *Host) configure(cfg Config) ([]ma.Multiaddr, error) {
 	}
 	outward := cfg.UPnP
 	if cfg.Via != "" {
-		via, err := ParseRelay(cfg.Via)
+		via, err := parseRelay(cfg.Via)
 		if err != nil {
 			return nil, err
 		}

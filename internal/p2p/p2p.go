@@ -36,7 +36,7 @@ const Version = 1
 // Config describes a host. The zero Config is a host on loopback with a new key.
 type Config struct {
 	Key Key
-	// Listen holds addresses for [ParseListen]. Unset, it is a free port on
+	// Listen holds multiaddrs, HOST:PORT pairs or ports. Unset, it is a free port on
 	// loopback, or on every interface if UPnP or a distant Via asks to be reached.
 	// A host that listens on loopback alone also dials nothing else, unless its
 	// bootstrap is elsewhere.

@@ -38,6 +38,9 @@ func (h *Host) Probe(p job.Peer, claimed []string) (addrs []string, reachable bo
 	if conn == nil || err != nil {
 		return formatAddrs(direct), false
 	}
+	if !isLoopback(conn.RemoteMultiaddr()) { // those would lead each member to its own machine
+		direct = slices.DeleteFunc(direct, isLoopback)
+	}
 	ctx, cancel := context.WithTimeout(h.ctx, dialTimeout)
 	defer cancel()
 	worked := make(chan ma.Multiaddr, maxProbes)
@@ -55,7 +58,7 @@ func (h *Host) Probe(p job.Peer, claimed []string) (addrs []string, reachable bo
 	if len(worked) == 0 {
 		return formatAddrs(direct), false
 	}
-	return CleanAddrs(formatAddrs(slices.Insert(direct, 0, <-worked))), true
+	return cleanAddrs(formatAddrs(slices.Insert(direct, 0, <-worked))), true
 }
 
 // probeTargets picks where to dial a peer that was seen at the given address:

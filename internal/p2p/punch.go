@@ -8,6 +8,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/peerstore"
+	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/potluck/potluck/internal/job"
 )
@@ -90,7 +91,7 @@ func (h *Host) offer(client bool) []byte {
 
 // dialDirect dials a peer's public addresses, and those on this machine's networks.
 func (h *Host) dialDirect(to peer.ID, offered []string, client bool) {
-	addrs := slices.DeleteFunc(parseAddrs(offered), isCircuit)
+	addrs := slices.DeleteFunc(parseAddrs(offered), func(a ma.Multiaddr) bool { return isCircuit(a) || isLoopback(a) })
 	usable := nearby(slices.Clone(addrs), localNetworks())
 	for _, a := range addrs {
 		if isPublic(a) {

@@ -47,8 +47,8 @@ func (h *Host) serveRelay(options ...relay.Option) error {
 	return nil
 }
 
-// ParseRelay reads an address that [RunRelay] printed.
-func ParseRelay(word string) (Ticket, error) {
+// parseRelay reads an address that [RunRelay] printed.
+func parseRelay(word string) (Ticket, error) {
 	t, err := ParseTicket(relayPrefix, word)
 	if err != nil {
 		return t, fmt.Errorf("that is not an address from `potluck relay`: %w", err)

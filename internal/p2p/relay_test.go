@@ -108,7 +108,7 @@ func TestMemberCannotListMembersAtTheRelay(t *testing.T) {
 
 func TestRelayNeedsItsSecret(t *testing.T) {
 	address, _ := startRelay(t, Config{})
-	ticket, err := ParseRelay(address)
+	ticket, err := parseRelay(address)
 	must(t, err)
 	ticket.Secret[0]++
 	if _, err := Open(Config{Via: ticket.Word(relayPrefix)}); err == nil || !strings.Contains(err.Error(), "the secret is wrong") {

@@ -94,7 +94,7 @@ func (p packedTicket) unpack() (Ticket, error) {
 			t.Addrs = append(t.Addrs, a.String())
 		}
 	}
-	if t.Addrs = CleanAddrs(t.Addrs); len(t.Addrs) == 0 {
+	if t.Addrs = cleanAddrs(t.Addrs); len(t.Addrs) == 0 {
 		return Ticket{}, errors.New("it holds no address")
 	}
 	return t, nil
