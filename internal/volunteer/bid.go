@@ -145,7 +145,7 @@ func (m *Machine) want(unclaimed, idle int) int {
 func (m *Machine) tooSlow(o outlook) bool {
 	crowd, own := m.marker.Crowd, m.taskTime()
 	end := max(crowd.End-(m.now-m.marked), 0)
-	finish := max(own, o.first+renda.Time(m.work.stage.mean, m.pace().compute.Rate()))
+	finish := max(own, o.first+m.workTime())
 	return m.inTouch() && renda.TooSlow(finish, own, end, crowd.Quickest) && !m.by(m.work.stage.claims.idleSince+own)
 }
 

@@ -69,10 +69,15 @@ func (m *Machine) rate() float64 {
 	return rate
 }
 
-// taskTime returns how long an average task takes from its claim to its result.
+// taskTime returns how long an average task takes from its claim to its receipt.
 func (m *Machine) taskTime() time.Duration {
-	mean := m.work.stage.mean
-	return m.link().Delay(mean) + renda.Time(mean, m.pace().compute.Rate())
+	return m.link().Delay(m.work.stage.mean) + m.workTime()
+}
+
+// workTime is the part of [Machine.taskTime] that follows the fetch.
+func (m *Machine) workTime() time.Duration {
+	mean, p := m.work.stage.mean, m.pace()
+	return renda.Time(mean, p.compute.Rate()) + renda.Time(mean, p.push.Rate())
 }
 
 // An outlook is how long the work in hand will last.
