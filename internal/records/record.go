@@ -7,6 +7,8 @@
 // process.
 package records
 
+import "bytes"
+
 // A Record is a line in the form that is sorted: its sort key, followed by
 // whatever a [Layout] needs to give the line back.
 type Record struct {
@@ -38,6 +40,23 @@ type Batch struct {
 
 // One is what follows each span of a batch that has Ones set.
 const One = "\t1"
+
+// KeysOfOnes returns the lines' keys, if each line is a key without tabs and then
+// [One]. They share memory with b or with scratch, which grows as needed.
+func (b Batch) KeysOfOnes(scratch *[]Span) (keys []Span, ok bool) {
+	if b.Ones || len(b.Spans) == 0 {
+		return b.Spans, true
+	}
+	keys = (*scratch)[:0]
+	for _, s := range b.Spans {
+		if line := b.Data[s.From:s.To]; len(line) < len(One) || string(line[len(line)-len(One):]) != One {
+			return nil, false
+		}
+		keys = append(keys, Span{s.From, s.To - uint32(len(One))})
+	}
+	*scratch = keys
+	return keys, bytes.Count(b.Data[b.Spans[0].From:b.Spans[len(keys)-1].To], []byte("\t")) == len(keys)
+}
 
 // A Sink takes a batch, and keeps no reference to it.
 type Sink func(Batch) error

@@ -37,7 +37,8 @@ func BenchmarkSort(b *testing.B) {
 		batch records.Batch
 	}{
 		{"lines", orderOf(16, records.NoFold), batchOf(randomLines(block), false)},
-		{"pairs", orderOf(1, records.NoFold), batchOf(zipfWords(8*block, "\t1"), false)},
+		{"ones", orderOf(1, records.NoFold), batchOf(zipfWords(8*block, "\t1"), false)},
+		{"pairs", orderOf(1, records.NoFold), batchOf(zipfWords(8*block, "\t2"), false)},
 		{"counted words", orderOf(4, records.Sum), batchOf(zipfWords(16*block, ""), true)},
 		{"summed pairs", orderOf(4, records.Sum), batchOf(zipfWords(8*block, "\t2.5"), false)},
 	} {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/bits"
 
+	"github.com/potluck/potluck/internal/job"
 	"github.com/potluck/potluck/internal/records"
 )
 
@@ -33,8 +34,11 @@ func (p prefix) partial() bool { return byte(p) == prefixLen+1 }
 type entry struct {
 	prefix    prefix
 	at        uint32 // in the arena
-	partition uint32
+	partition uint16
+	repeats   uint16 // further copies of the record
 }
+
+const _ uint16 = job.MaxReducers // a partition must fit
 
 // entryCost is the memory that a record takes besides its bytes: an entry, and
 // room to move it to.
@@ -58,17 +62,12 @@ func (b *buffer) reset() { b.arena, b.entries = b.arena[:0], b.entries[:0] }
 
 func (b *buffer) size() int { return len(b.arena) + entryCost*len(b.entries) }
 
-// add stores the record that is r followed by tail.
-func (b *buffer) add(r records.Record, tail string, partition int) {
+func (b *buffer) add(r records.Record, partition int, repeats uint16) {
 	if len(b.entries) == cap(b.entries) {
 		b.entries = grown(b.entries, max(len(b.entries), 64))
 	}
-	b.entries = append(b.entries, entry{prefixOf(r.Key()), uint32(len(b.arena)), uint32(partition)})
-	arena := append(appendHeader(b.arena, r.KeyLen, len(r.Data)-r.KeyLen+len(tail)), r.Data...)
-	if tail != "" {
-		arena = append(arena, tail...)
-	}
-	b.arena = arena
+	b.entries = append(b.entries, entry{prefixOf(r.Key()), uint32(len(b.arena)), uint16(partition), repeats})
+	b.arena = append(appendHeader(b.arena, r.KeyLen, len(r.Data)-r.KeyLen), r.Data...)
 }
 
 func (b *buffer) record(e entry) records.Record {
@@ -202,7 +201,11 @@ func (s *bufferStream) Next() (records.Record, error) {
 		s.touch()
 	}
 	e := s.entries[0]
-	s.entries, s.touched = s.entries[1:], s.touched-1
+	if e.repeats > 0 {
+		s.entries[0].repeats--
+	} else {
+		s.entries, s.touched = s.entries[1:], s.touched-1
+	}
 	return s.record(e), nil
 }
 

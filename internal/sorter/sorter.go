@@ -8,6 +8,7 @@ package sorter
 
 import (
 	"io"
+	"math"
 	"math/bits"
 
 	"github.com/potluck/potluck/internal/records"
@@ -25,7 +26,11 @@ type Sorter struct {
 	spills [][]section // of each spill, by partition
 	// unfolded is set while the buffer may hold a key twice, or an unread number.
 	unfolded, finished bool
-	line, scratch      []byte
+	// counting is set while every line has been a key and the value 1. Such lines
+	// have no order among themselves, so the table counts them even without a fold.
+	counting      bool
+	keys          []records.Span // scratch
+	line, scratch []byte
 }
 
 // An Order says how to sort.
@@ -49,11 +54,11 @@ func New(memory int, dir string, pace func() error) *Sorter {
 func (s *Sorter) Start(o Order) {
 	s.Reset()
 	s.Order = o
-	if o.Fold != records.NoFold {
-		// A table as large as the last task's spares growing it again, but emptying
-		// it must cost little beside reading the input.
-		s.table.resize(max(min(cap(s.table.cells), 1<<bits.Len64(uint64(o.Expect/32))), 4))
-	} else if want := int(min(o.Expect+o.Expect/8, int64(s.memory))); want > cap(s.buffer.arena) {
+	s.counting = o.Layout.Simple() && o.Fold != records.Min && o.Fold != records.Max
+	// A table as large as the last task's spares growing it again, but emptying it
+	// must cost little beside reading the input.
+	s.table.resize(max(min(cap(s.table.cells), 1<<bits.Len64(uint64(o.Expect/32))), 4))
+	if want := int(min(o.Expect+o.Expect/8, int64(s.memory))); o.Fold == records.NoFold && want > cap(s.buffer.arena) {
 		s.buffer.arena = grown[byte](nil, want)
 	}
 }
@@ -69,10 +74,16 @@ func (s *Sorter) Reset() {
 	s.spills, s.unfolded, s.finished = nil, false, false
 }
 
-// Add adds a mapper's lines. All batches of one sort must agree in Ones.
+// Add adds a mapper's lines.
 func (s *Sorter) Add(b records.Batch) error {
-	if b.Ones && s.Layout.Simple() && s.Fold != records.Min && s.Fold != records.Max {
-		return s.addOnes(b)
+	if s.counting {
+		if keys, ok := b.KeysOfOnes(&s.keys); ok {
+			return s.count(b.Data, keys)
+		}
+		s.counting = false
+		if err := s.emptyTable(); err != nil {
+			return err
+		}
 	}
 	for _, span := range b.Spans {
 		line := b.Data[span.From:span.To]
@@ -82,7 +93,7 @@ func (s *Sorter) Add(b records.Batch) error {
 		}
 		var err error
 		if r := s.Layout.Record(line, &s.scratch); s.Fold == records.NoFold {
-			err = s.store(r, "")
+			err = s.store(r, 0)
 		} else {
 			err = s.fold(r)
 		}
@@ -114,25 +125,18 @@ func (s *Sorter) AddLines(in records.Stream) error {
 // AddSorted adds a record that came out of a sort of the same [Order].
 func (s *Sorter) AddSorted(r records.Record) error {
 	s.unfolded = true
-	return s.store(r, "")
+	return s.store(r, 0)
 }
 
-// addOnes adds keys that each have the value 1, without making lines of them.
-func (s *Sorter) addOnes(b records.Batch) error {
-	for spans := b.Spans; len(spans) > 0; {
-		var err error
-		n := 1
-		if s.Fold == records.NoFold {
-			key := b.Data[spans[0].From:spans[0].To]
-			err = s.store(records.Record{Data: key, KeyLen: len(key)}, records.One)
-		} else if err = s.makeRoom(); err == nil {
-			n = min(len(spans), len(s.table.tags), s.table.room())
-			s.table.count(b.Data, spans[:n])
-		}
-		if err != nil {
+// count adds keys that each have the value 1, without making lines of them.
+func (s *Sorter) count(data []byte, keys []records.Span) error {
+	for len(keys) > 0 {
+		if err := s.makeRoom(); err != nil {
 			return err
 		}
-		spans = spans[n:]
+		n := min(len(keys), len(s.table.tags), s.table.room())
+		s.table.count(data, keys[:n])
+		keys = keys[n:]
 	}
 	return nil
 }
@@ -181,15 +185,22 @@ func (s *Sorter) emptyTable() error {
 	var data []byte // not s.line, which may hold the record that is waiting for room
 	for _, c := range taken {
 		key := s.table.appendKey(data[:0], c.tag)
-		data = s.Fold.Append(key, c.value)
-		if err := s.store(records.Record{Data: data, KeyLen: len(key)}, ""); err != nil {
-			return err
+		copies := 1
+		if s.Fold == records.NoFold {
+			data, copies = append(key, records.One...), int(c.value/records.Unit)
+		} else {
+			data = s.Fold.Append(key, c.value)
+		}
+		for ; copies > 0; copies -= math.MaxUint16 + 1 {
+			if err := s.store(records.Record{Data: data, KeyLen: len(key)}, uint16(min(copies-1, math.MaxUint16))); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (s *Sorter) store(r records.Record, tail string) error {
+func (s *Sorter) store(r records.Record, repeats uint16) error {
 	b, partition := &s.buffer, 0
 	if s.Partitions > 1 {
 		partition = s.Layout.Partition(r)
@@ -197,7 +208,7 @@ func (s *Sorter) store(r records.Record, tail string) error {
 	if need := len(r.Data) + 16; need > cap(b.arena)-len(b.arena) {
 		b.arena = grown(b.arena, max(min(len(b.arena), s.memory-len(b.arena)), need))
 	}
-	if b.add(r, tail, partition); b.size() < s.memory {
+	if b.add(r, partition, repeats); b.size() < s.memory {
 		return nil
 	}
 	return s.spill()

@@ -136,6 +136,27 @@ func TestCountingInAnyMemory(t *testing.T) {
 	}
 }
 
+func TestOnesKeepTheirPlaceAmongOtherValues(t *testing.T) {
+	for _, memory := range []int{1 << 10, 1 << 20} {
+		s := New(memory, t.TempDir(), unpaced)
+		for _, odd := range []string{"a\t2", "a\tx\t1", "a", "a\t11"} {
+			batches := [][]string{slices.Repeat([]string{"b\t1", "a\t1", "\t1"}, 1<<16+1), {"a\t1", odd}, {"a\t1", "c\t1"}}
+			s.Start(orderOf(1, records.NoFold))
+			for _, lines := range batches {
+				if err := s.Add(batchOf(lines, false)); err != nil {
+					t.Fatal(err)
+				}
+			}
+			run := func(line string) []string { return slices.Repeat([]string{line}, 1<<16+1) }
+			want := slices.Concat(run("\t1"), run("a\t1"), []string{"a\t1", odd, "a\t1"}, run("b\t1"), []string{"c\t1"})
+			if got := must(drain(must(s.Sorted(0)))); !slices.Equal(got, want) {
+				t.Errorf("%q in %d bytes: %d records are not the %d of a stable sort", odd, memory, len(got), len(want))
+			}
+		}
+		s.Reset()
+	}
+}
+
 type counted struct {
 	io.Reader
 	open *int

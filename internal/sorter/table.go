@@ -162,7 +162,7 @@ func (t *table) count(data []byte, spans []records.Span) {
 	}
 	sum := t.sum
 	for _, home := range homes {
-		sum += cells[home].tag.hi
+		sum += cells[home].tag.lo + uint64(cells[home].value) // a cell may straddle two cache lines
 	}
 	t.sum = sum
 	for i, want := range tags {
