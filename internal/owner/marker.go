@@ -115,7 +115,10 @@ func (m *Machine) crowdOf(members []*member, free int) wire.Crowd {
 	c.Rate = min(c.Rate, 1e17)
 	c.End = renda.Time(backlog, c.Rate)
 	slices.SortStableFunc(working, func(a, b *member) int { return cmp.Compare(finish(b), finish(a)) })
-	if free <= c.Slots {
+	if free <= c.Slots && len(working) > 0 {
+		// An offer of help is wasted on one that is known to be nearly done.
+		last := finish(working[0])
+		working = slices.DeleteFunc(working, func(v *member) bool { return v.status.Rate > 0 && finish(v) > 0 && finish(v) < last/2 })
 		c.Behind = peersOf(working[:min(len(working), maxBehind)])
 	}
 	return c
