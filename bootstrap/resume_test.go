@@ -1,0 +1,43 @@
+package bootstrap
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/potluck/potluck/internal/job"
+	"github.com/potluck/potluck/internal/jobfile"
+	"github.com/potluck/potluck/internal/status"
+	"github.com/potluck/potluck/internal/store"
+)
+
+func TestWhatAJobInherits(t *testing.T) {
+	ended := func(s status.State) store.Record { return store.Record{Report: &Report{Job: status.Job{State: s}}} }
+	interrupted, tolerated, failed := store.Record{}, ended(status.Succeeded), ended(status.Failed)
+	same, program := store.Record{}, store.Record{Fingerprint: job.Hash{1}}
+	input := store.Record{Fingerprint: job.Hash{1}, InputFingerprint: job.Hash{1}}
+	with := func(r store.Record, j jobfile.Job) store.Record { r.Job = j; return r }
+	keep, restart := jobfile.Job{KeepFinished: true}, jobfile.Job{Restart: true}
+
+	for name, c := range map[string]struct {
+		last, next store.Record
+		finished   int
+		want       legacy
+		remedy     string
+	}{
+		"the same command resumes":              {interrupted, same, 5, everything, ""},
+		"even before any task has finished":     {interrupted, same, 0, everything, ""},
+		"unless it is told to restart":          {interrupted, with(same, restart), 5, nothing, ""},
+		"a change loses nothing if none ended":  {interrupted, input, 0, nothing, ""},
+		"a changed program is refused":          {interrupted, program, 5, nothing, "--keep-finished"},
+		"changed input is refused":              {interrupted, with(input, keep), 5, nothing, "--restart"},
+		"failed tasks are retried":              {tolerated, same, 5, firstStep, ""},
+		"with a mended program too, if asked":   {tolerated, with(program, keep), 5, firstStep, ""},
+		"and the rest is not dropped unasked":   {tolerated, program, 5, nothing, "--keep-finished"},
+		"a failed job is mended and run afresh": {failed, program, 5, nothing, ""},
+	} {
+		got, err := inherit(c.last, c.next, c.finished)
+		if got != c.want || (err != nil) != (c.remedy != "") || err != nil && !strings.Contains(err.Error(), c.remedy) {
+			t.Errorf("%s: got %v and %v, want %v and a mention of %q", name, got, err, c.want, c.remedy)
+		}
+	}
+}
