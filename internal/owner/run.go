@@ -75,9 +75,12 @@ type step struct {
 }
 
 func (e Begin) apply(m *Machine) {
-	retried := slices.DeleteFunc(e.Entries, func(e ledger.Entry) bool { return e.Standing == ledger.Failed })
+	// Failed tasks are tried again. A bar may have reached the disk before the reopening that it led to.
+	kept := slices.DeleteFunc(e.Entries, func(e ledger.Entry) bool {
+		return e.Standing == ledger.Failed || e.Standing != ledger.Checked && slices.ContainsFunc(e.Authors(), m.barred)
+	})
 	r := &run{
-		spec: e.Spec, describe: e.Describe, ledger: ledger.New(e.Spec, retried), epoch: m.next(),
+		spec: e.Spec, describe: e.Describe, ledger: ledger.New(e.Spec, kept), epoch: m.next(),
 		expected: e.Memo.Present, expectUntil: m.now + 2*e.Spec.Heartbeat,
 		distrust: e.Spec.Verify == job.VerifySample || e.Spec.Verify == job.VerifyAll,
 	}

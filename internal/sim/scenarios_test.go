@@ -318,3 +318,21 @@ func TestAJobSaysWhyItWaits(t *testing.T) {
 		w.finish()
 	})
 }
+
+func TestALiarsWorkIsRedoneEvenIfTheOwnerDiesAsItBarsIt(t *testing.T) {
+	s := calm(2, 12, 2, beat)
+	s.jobs[0].spec.Verify, s.crowd[0].lies, s.crowd[0].speed = job.VerifySample, 1, 3
+	stage(t, s, func(w *world) {
+		w.await("the liar to be barred", patience*beat, func() bool { return w.project.barred["h1"] })
+		w.inflict(Restart, w.project.host, beat)
+		honest := 0
+		for _, e := range w.project.entries {
+			if e.Author == "h2" {
+				honest++
+			}
+		}
+		if resumed := w.finish().Steps[0].Resumed; resumed > honest {
+			w.failf("%d tasks were resumed, and only %d were honest", resumed, honest)
+		}
+	})
+}

@@ -212,7 +212,7 @@ func (m *Machine) decide() {
 		// The longer that no marker has brought news, the less a retry is worth.
 		wait := min(max(m.now-m.marked, 10*time.Millisecond), m.heartbeat())
 		for _, rival := range result.Rivals {
-			wait = min(wait, max(rival.Expires, time.Millisecond))
+			wait = min(max(wait, m.heartbeat()/10), max(rival.Expires, time.Millisecond))
 		}
 		c.blocked, c.due = append(c.blocked, timed{lost, m.now + wait}), true
 	}
