@@ -33,7 +33,7 @@ func (l *lab) checkSort(owner *rig.Owner) status.Report {
 	return owner.Report()
 }
 
-func (h *host) join(invite string) *rig.Node { return h.rig().Join(invite, h.name) }
+func (h *host) join(invite string, flags ...string) { h.rig().Join(invite, h.name, flags...) }
 
 func (h *host) startRelay() (address string) {
 	relay := h.rig().Start(h.name, "relay", "--listen", "4001")
@@ -154,15 +154,21 @@ func TestProjectWithinAHomeStaysInside(t *testing.T) {
 	}
 }
 
-func TestForwardedPortIsAnnounced(t *testing.T) {
+func TestForwardedPorts(t *testing.T) {
 	l := newLab(t)
-	ours := l.home("ours", 1, symmetric)
-	laptop := ours.laptop("owner")
+	ours, theirs := l.home("ours", 1, symmetric), l.home("theirs", 1, portKeeping)
+	laptop, helpful := ours.laptop("owner"), theirs.laptop("helpful")
 	ours.sh("nft add rule ip home forwarded iifname eth0 tcp dport 5001 dnat to " + laptop.ip + ":4001")
-	owner := l.startSort(laptop, 3, "--announce", ours.ip+":5001")
+	theirs.sh("nft add rule ip home forwarded iifname eth0 tcp dport 4002 dnat to " + helpful.ip)
+	owner := l.startSort(laptop, 4, "--announce", ours.ip+":5001")
+	helpful.join(owner.Invite, "--listen", "4002")
 	ours.fill(owner.Invite, 1)
-	l.home("theirs", 1, symmetric).fill(owner.Invite, 2)
-	l.checkSort(owner)
+	theirs.fill(owner.Invite, 2)
+	for _, v := range l.checkSort(owner).Volunteers {
+		if want := !strings.HasPrefix(v.Name, "theirs"); v.Reachable != want {
+			t.Errorf("%s is reachable: %v", v.Name, v.Reachable)
+		}
+	}
 }
 
 func TestOnlyVolunteerChangesItsAddress(t *testing.T) {

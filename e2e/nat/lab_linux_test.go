@@ -125,12 +125,10 @@ func (h *host) command(args ...string) *exec.Cmd {
 	return exec.Command("nsenter", append([]string{"--target", h.pid, "--net"}, args...)...)
 }
 
-func (h *host) sh(script string) string {
-	out, err := h.command("sh", "-ec", script).CombinedOutput()
-	if err != nil {
+func (h *host) sh(script string) {
+	if out, err := h.command("sh", "-ec", script).CombinedOutput(); err != nil {
 		h.lab.Fatalf("on %s: %s: %v\n%s", h.name, script, err, out)
 	}
-	return string(out)
 }
 
 // rig returns the lab's rig, set to start potluck on this host.

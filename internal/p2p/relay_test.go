@@ -24,7 +24,7 @@ func startRelay(t *testing.T, cfg Config) (address string, stop func()) {
 	case err := <-done:
 		t.Fatal(err)
 	}
-	stop = sync.OnceFunc(func() { cancel(); <-done })
+	stop = sync.OnceFunc(func() { cancel(); must(t, <-done) })
 	t.Cleanup(stop)
 	return address, stop
 }
