@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"encoding/csv"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -16,24 +15,25 @@ import (
 	"github.com/potluck/potluck/internal/status"
 )
 
-var wholeFiles = flag.Int("files", 2000, "files to send through volunteers under churn")
-
 // saveInput is a mapper that gives its whole file back under the same name.
 const saveInput = `cat > "$POTLUCK_OUTPUT/${mapreduce_map_input_file##*/}"`
 
 func TestWholeFilesComeBackIdenticalUnderChurn(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	source := rand.NewChaCha8([32]byte{})
+	files, source := 160, rand.NewChaCha8([32]byte{})
+	if *long {
+		files = 2000
+	}
 	// Some start as text in another encoding or an archive would, and must not be taken for one.
 	starts := []string{"", "", "", "\x1f\x8b\x08", "\xef\xbb\xbf", "\xff\xfe", "PK\x03\x04"}
-	for i := range *wholeFiles {
-		data := make([]byte, i*7%4096)
+	for i := range files {
+		data := make([]byte, i*97%4096)
 		_, _ = source.Read(data) // it cannot fail
 		r.Write(fmt.Sprintf("in/%05d.bin", i), starts[i%len(starts)]+string(data))
 	}
 	// One task waits for the churn to end, so that the job cannot end before it.
-	mapper := fmt.Sprintf(`while [ $mapreduce_task_partition = %d ] && [ ! -e '%s' ]; do sleep 0.1; done; %s`, *wholeFiles-1, r.Path("calm"), saveInput)
+	mapper := fmt.Sprintf(`while [ $mapreduce_task_partition = %d ] && [ ! -e '%s' ]; do sleep 0.1; done; %s`, files-1, r.Path("calm"), saveInput)
 	owner := r.Owner("run", "--input-format", "files", "--map", mapper, "--reducers", "0",
 		"--output", "out", "--local", "0", "--wait-for", "4", "--heartbeat", "500ms", "in")
 	for i, v := range r.Crowd(owner.Invite, 4) {
