@@ -61,7 +61,7 @@ func (w *world) strike() {
 	}
 	w.after(w.upTo(w.lull)*4/time.Duration(3+len(faults)), w.strike)
 	f, h := oneOf(w.rand, faults...), oneOf(w.rand, append(w.volunteers(), w.project.host)...)
-	length := w.upTo(w.heartbeat * oneOf[time.Duration](w.rand, 1, 4, 10))
+	length := w.upTo(times(w.rand, w.heartbeat, 1, 4, 10))
 	if f == Restart || f == Cancel {
 		h = w.project.host
 	}
@@ -115,7 +115,7 @@ func (w *world) inflict(f Fault, h *host, length time.Duration) {
 	case Freeze, Sleep:
 		h.freeze(length, f == Sleep)
 	case ClockJump:
-		h.origin, h.leaveBy = h.origin-max(length, 0)*oneOf[time.Duration](w.rand, 1, 1000), 0
+		h.origin, h.leaveBy = h.origin-times(w.rand, max(length, 0), 1, 1000), 0
 		h.nudge()
 	case Cancel:
 		spec := w.project.running()

@@ -57,15 +57,20 @@ func (t traits) dependable() bool {
 
 func oneOf[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
 
+// times returns one of some multiples of a duration.
+func times(r *rand.Rand, d time.Duration, factors ...int) time.Duration {
+	return d * time.Duration(oneOf(r, factors...))
+}
+
 // draw makes up a scenario. Each has only some kinds of fault, since one kind
 // can hide what another would show.
 func draw(seed uint64) scenario {
 	r := rand.New(rand.NewPCG(seed, 0))
 	beat := oneOf(r, 200*time.Millisecond, 500*time.Millisecond, time.Second, 3*time.Second)
 	s := scenario{
-		heartbeat: beat, latency: beat / oneOf[time.Duration](r, 2000, 200, 40), stall: beat * oneOf[time.Duration](r, 1, 3),
+		heartbeat: beat, latency: beat / oneOf[time.Duration](r, 2000, 200, 40), stall: times(r, beat, 1, 3),
 		local: oneOf(r, 0, 0, 0, 1, 2), framed: r.IntN(16) == 0,
-		storm: beat * oneOf[time.Duration](r, 6, 12, 30), lull: beat * oneOf[time.Duration](r, 1, 2, 5), noise: oneOf(r, 0.02, 0.1, 0.3),
+		storm: times(r, beat, 6, 12, 30), lull: times(r, beat, 1, 2, 5), noise: oneOf(r, 0.02, 0.1, 0.3),
 	}
 	share := oneOf(r, 0, 0.15, 0.15, 0.3, 0.3, 0.3, 0.5, 0.8)
 	for _, f := range Faults {
@@ -97,8 +102,8 @@ func (s *scenario) has(f Fault) bool { return slices.Contains(s.faults, f) }
 func (s *scenario) drawTraits(r *rand.Rand) traits {
 	return traits{
 		slots: oneOf(r, 1, 1, 2, 3), speed: oneOf(r, 1, 1, 1, 0.3, 3), once: r.IntN(6) == 0,
-		arrives:      time.Duration(r.Int64N(int64(s.heartbeat))) * oneOf[time.Duration](r, 0, 1, 1, 5),
-		leaveTimeout: s.heartbeat * oneOf[time.Duration](r, 1, 3, 10), room: oneOf[int64](r, 0, 0, 0, 4*blobSize, 40*blobSize),
+		arrives:      times(r, time.Duration(r.Int64N(int64(s.heartbeat))), 0, 1, 1, 5),
+		leaveTimeout: times(r, s.heartbeat, 1, 3, 10), room: oneOf[int64](r, 0, 0, 0, 4*blobSize, 40*blobSize),
 		unreachable: s.has(Unreachable) && r.IntN(3) > 0,
 		broken:      s.has(Broken) && r.IntN(4) == 0,
 		declines:    s.has(Decline) && r.IntN(4) == 0,
@@ -110,13 +115,13 @@ func (s *scenario) drawWork(r *rand.Rand, number int, verify job.Verify) work {
 		spec: job.Spec{
 			Version: job.SpecVersion, ID: job.ID(fmt.Sprintf("a%x", number)), Blocks: oneOf(r, 0, 1, 2, 3, 5, 5, 8, 8, 8, 12, 12, 24),
 			Attempts: oneOf(r, 1, 2, 4), Replicas: oneOf(r, 1, 2, 2, 3), Heartbeat: s.heartbeat / oneOf[time.Duration](r, 1, 1, 1, 2),
-			Checkpoint: oneOf(r, job.CutMap, job.CutAll, job.CutOff), CheckpointEvery: s.heartbeat / 2 * oneOf[time.Duration](r, 1, 3, 100),
+			Checkpoint: oneOf(r, job.CutMap, job.CutAll, job.CutOff), CheckpointEvery: times(r, s.heartbeat/2, 1, 3, 100),
 			Placement: oneOf(r, job.RENDA, job.RENDA, job.RENDA, job.Single, job.Uniform, job.Sampling),
 			Strategy:  oneOf(r, job.Auto, job.Plain, job.MultiRound, job.MultiOverlay, job.Balanced),
 			Overlays:  oneOf(r, 0, 0, 2, 3), ReduceVolunteers: oneOf(r, 0, 0, 1, 3),
 			Window: oneOf(r, 1, 7), Verify: verify, WaitFor: oneOf(r, 0, 0, 0, 2),
 		},
-		taskTime:     s.heartbeat / 10 * oneOf[time.Duration](r, 1, 4, 10, 20),
+		taskTime:     times(r, s.heartbeat/10, 1, 4, 10, 20),
 		unrepeatable: s.has(Unrepeatable) && !s.has(Liar), files: r.IntN(6) == 0,
 	}
 	w.spec.Rounds = drawRounds(r, w.spec.Blocks)

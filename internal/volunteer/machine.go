@@ -117,9 +117,9 @@ func (m *Machine) advance(now time.Duration) {
 		return
 	}
 	if w := m.work; w != nil && m.active() {
-		running := time.Duration(w.running)
-		w.tally.Busy, m.busy = w.tally.Busy+gap*running, m.busy+gap*running
-		w.tally.Idle += gap * max(time.Duration(m.config.Slots)-running, 0)
+		busy := gap * time.Duration(w.running)
+		w.tally.Busy, m.busy = w.tally.Busy+busy, m.busy+busy
+		w.tally.Idle += gap * time.Duration(max(m.config.Slots-w.running, 0))
 	}
 }
 

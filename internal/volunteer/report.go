@@ -60,7 +60,7 @@ func (m *Machine) span(kind string, step int, start time.Duration) {
 		}
 	}
 	if len(spans) < maxShown {
-		m.report.spans = append(spans, span{kind, step, start, m.now})
+		m.report.spans = append(m.report.spans, span{kind, step, start, m.now})
 	}
 }
 
