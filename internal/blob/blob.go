@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/potluck/potluck/internal/job"
 )
@@ -36,7 +37,8 @@ var (
 
 // A Store is a folder of blobs. It is safe for concurrent use.
 type Store struct {
-	dir string
+	dir      string
+	hastened atomic.Pointer[job.Scope]
 
 	mu      sync.RWMutex
 	shelves map[job.Scope]*shelf // nil once closed
@@ -100,6 +102,10 @@ func (s *Store) Close() error {
 	s.shelves = nil
 	return nil
 }
+
+// Hasten names the one scope whose large blobs will be exported and synced. They
+// start for the disk while they are written, so that the sync finds little to do.
+func (s *Store) Hasten(scope job.Scope) { s.hastened.Store(&scope) }
 
 // Has reports whether the blob is stored, without reading it.
 func (s *Store) Has(scope job.Scope, ref job.Ref) bool {

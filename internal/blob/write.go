@@ -15,6 +15,9 @@ import (
 // bufferSize is the unit in which large blobs are hashed, written and read.
 const bufferSize = 256 << 10
 
+// writebackStep is how much of a hastened blob is sent to the disk at once.
+const writebackStep = 8 * bufferSize
+
 // A kit is the memory that reading or writing one blob takes.
 type kit struct {
 	hasher *blake3.Hasher
@@ -146,6 +149,9 @@ func (w *Writer) spill(p []byte) (err error) {
 		_, _ = w.kit.hasher.Write(p)
 		_, err = w.file.Write(p)
 		w.written += int64(len(p))
+		if scope := w.store.hastened.Load(); w.written%writebackStep == 0 && scope != nil && *scope == w.scope {
+			startWriteback(w.file)
+		}
 	}
 	if err != nil {
 		w.fail(err)

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package blob
+
+import "os"
+
+func startWriteback(*os.File) {}
