@@ -31,7 +31,7 @@ func TestLiveJobUnderChurn(t *testing.T) {
 	r.Write("in.txt", input.String())
 	gate := r.Gate("map", 8, `awk '{ print $1 "\t1"; print $2 "\t1"; print "reporter:counter:lines,read,1" > "/dev/stderr" }'`)
 	owner := r.Owner("run", "in.txt", "--output", "out", "--map", gate.Program, "--reduce", "@sum", "--reducers", "2", "--lines-per-task", "1",
-		"--local", "0", "--wait-for", "4", "--heartbeat", "500ms", "--strategy", "multi-overlay", "--overlays", "2", "--dashboard", "127.0.0.1:0")
+		"--local", "0", "--wait-for", "4", "--heartbeat", "2s", "--strategy", "multi-overlay", "--overlays", "2", "--dashboard", "127.0.0.1:0")
 	url := owner.AwaitLog(`dashboard: (http://127[0-9.:]+/)`)[1]
 	page := browser.Open(t, url)
 	page.Await("#link", "Live")

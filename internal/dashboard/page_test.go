@@ -67,6 +67,7 @@ func fitsAPhoneInTheDark(t *testing.T, page *browser.Tab) {
 		t.Errorf("the page is %d pixels wide on a phone of 360", width)
 	}
 	page.Screenshot("phone")
+	page.Resize(10, 10) // drawing must end, however little room there is
 	page.Resize(1280, 800)
 }
 

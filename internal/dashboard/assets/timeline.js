@@ -1,6 +1,6 @@
 // @ts-check
 // Draws what volunteers did lately, a lane for each. All spans of one kind
-// share one path, so thousands of them cost five nodes.
+// share one path, so thousands of them cost six nodes.
 
 import { byId, fill, svg } from "./dom.js";
 import { clip, count, duration } from "./format.js";
@@ -17,6 +17,7 @@ const box = (x, y, width, height) => `M${x} ${y}h${Math.max(1.5, width - 1)}v${h
  * @type {Record<string, (x: number, y: number, width: number) => string>}
  */
 const shapes = {
+  ongoing: (x, y, width) => box(x, y + 6, width, 8),
   compute: (x, y, width) => box(x, y + 6, width, 8),
   fetch: (x, y, width) => box(x, y + 2, width, 3),
   push: (x, y, width) => box(x, y + 15, width, 3),
@@ -38,6 +39,22 @@ function chooseLanes(spans, volunteers) {
   const recency = (/** @type {Volunteer} */ v) => (v.state === "gone" ? latest.get(v.name) ?? 0 : Number.MAX_VALUE);
   const chosen = new Set([...active].sort((a, b) => recency(b) - recency(a)).slice(0, maxLanes));
   return { lanes: active.filter((v) => chosen.has(v)), others: active.length - chosen.size };
+}
+
+/**
+ * A span is reported when it ends. Until then, a working volunteer is shown
+ * busy since its last task, or since the fetch of its first.
+ * @param {Span[]} spans
+ * @param {Volunteer[]} lanes
+ * @param {number} now
+ * @returns {Span[]}
+ */
+function ongoing(spans, lanes, now) {
+  return lanes.filter((v) => v.state === "working").map((v) => {
+    const own = spans.filter((s) => s.volunteer === v.name);
+    const start = Math.max(own[0].end, ...own.filter((s) => s.kind === "compute").map((s) => s.end));
+    return { volunteer: v.name, kind: "ongoing", start, end: now };
+  });
 }
 
 /**
@@ -71,8 +88,9 @@ export function drawTimeline(project, volunteers) {
   const reach = Math.max(30, 40 * (lengths[lengths.length >> 1] ?? 0));
   const length = Math.max(1, Math.min(reach, end - Math.min(...spans.map((s) => s.start))));
 
-  const left = Math.min(104, picture.clientWidth / 4);
-  const right = picture.clientWidth - 8;
+  const width = Math.max(200, picture.clientWidth);
+  const left = Math.min(104, width / 4);
+  const right = width - 8;
   const bottom = lanes.length * laneHeight;
   const x = (/** @type {number} */ t) => right - Math.min(1, (end - t) / length) * (right - left);
 
@@ -84,9 +102,10 @@ export function drawTimeline(project, volunteers) {
   }
   const names = lanes.map((v, i) =>
     svg("text", { class: `lane ${v.state}`, y: i * laneHeight + 14 }, svg("title", {}, v.name), clip(v.name, Math.floor(left / 7.5))));
+  const drawn = running ? [...spans, ...ongoing(spans, lanes, end)] : spans;
   const paths = Object.entries(shapes).map(([kind, shape]) => svg("path", {
     class: kind,
-    d: spans
+    d: drawn
       .filter((s) => s.kind === kind && Math.max(s.start, s.end) >= end - length)
       .map((s) => shape(x(s.start), top.get(s.volunteer) ?? 0, x(s.end) - x(s.start)))
       .join(""),
