@@ -24,6 +24,7 @@ type claims struct {
 	lent    []timed // yielded, and held on for the helper's claim to arrive
 
 	told    []job.Peer // the replicas that have a claim of ours
+	claimed job.Set    // what that claim held or bid for
 	renewed time.Duration
 	due     bool
 	view    uint64                  // the version of the peers that replicas is for
@@ -129,6 +130,10 @@ func (m *Machine) renew() {
 	message := &wire.Claim{Key: s.key, Epoch: c.epoch, Life: m.config.Life, Held: m.held(), Saved: m.pointers()}
 	if message.Done = c.done; m.active() {
 		message.Done = c.done.Minus(m.marker.Done)
+		if m.marker.Epoch == c.epoch {
+			// A task must go from held straight to done, or a bidder whose marker lags would win it.
+			message.Done = message.Done.Union(c.claimed.Intersect(m.marker.Done))
+		}
 	}
 	lots := m.lots(message.Held)
 	if c.ballot != nil {
@@ -142,6 +147,7 @@ func (m *Machine) renew() {
 	to := m.stillMembers(distinct(append(c.told, concerned...)))
 	c.seq++
 	message.Seq, c.told, c.renewed, c.due = c.seq, concerned, m.now, false
+	c.claimed = message.Held.Union(message.Bid)
 	m.send(message, to...)
 	m.by(m.now + m.heartbeat())
 }
