@@ -25,7 +25,7 @@ var errDisconnected = errors.New("the connection to the owner's node has closed"
 // restarted or this machine's addresses have changed.
 func (n *Node) join(ctx context.Context) error {
 	if n.config.Beside != nil {
-		n.hire()
+		n.loop.View(n.hire)
 		return nil
 	}
 	host := n.station.Host

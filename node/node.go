@@ -125,9 +125,7 @@ func (n *Node) open() (err error) {
 		Self: n.station.Host.ID(), Bootstrap: n.station.Project, Life: rand.Uint64() | 1, //nolint:gosec // it need only differ
 		Slots: c.Slots, Disk: n.limits.Disk, Once: c.Once, LeaveTimeout: c.LeaveTimeout,
 	})
-	if !n.station.AttachVolunteer(&station.Reader{Loop: n.loop, Read: func(from job.Peer, m wire.Message) {
-		n.handle(volunteer.Received{From: from, Message: m})
-	}}) {
+	if !n.station.AttachVolunteer(&station.Reader{Loop: n.loop, Read: n.read}) {
 		return jobfile.Usagef("this bootstrap node has its local slots already")
 	}
 	n.undo = append(n.undo, func() error { n.station.DetachVolunteer(); return nil })
@@ -163,6 +161,13 @@ func (n *Node) openStation() (err error) {
 		n.station.Serve(n.fetchThrough)
 	}
 	return nil
+}
+
+// read takes in a message. One that comes before admission is for an earlier process.
+func (n *Node) read(from job.Peer, m wire.Message) {
+	if n.worker != nil {
+		n.handle(volunteer.Received{From: from, Message: m})
+	}
 }
 
 // hire makes the worker, once the name that tasks will see is known.
