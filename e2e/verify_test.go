@@ -123,7 +123,6 @@ func TestNobodyIsBarredForAnUnrepeatableProgram(t *testing.T) {
 	}{
 		{"random", `$(od -An -N8 -tx8 /dev/urandom)`, `results are not verified: map task \d+ .* gives different output each time`, 2},
 		{"the time", `$(date +%s; sleep 1)`, `results are not verified`, 1},
-		{"the machine", `$POTLUCK_VOLUNTEER`, `map tasks give other output on each machine`, 2},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -137,6 +136,19 @@ func TestNobodyIsBarredForAnUnrepeatableProgram(t *testing.T) {
 			r.Same("the lines", r.Shell("cut -d: -f1 out/part-*"), r.Read("in"))
 		})
 	}
+}
+
+// Two liars that differ look just like a program that depends on the machine.
+func TestWhenNoTwoRunsAgreeOnlyTheOwnersCount(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Shell("seq 5 > in")
+	owner := r.Owner("run", "--map", `sed "s/$/ $POTLUCK_VOLUNTEER/"`, "--reducers", "0", "--lines-per-task", "1", "--verify", "sample",
+		"--output", "out", "--local", "0", "--wait-for", "2", "in")
+	r.Crowd(owner.Invite, 2)
+	owner.Expect(0).AwaitLog(`map tasks give other output on each machine`)
+	r.Same("the barred", barredIn(owner.Report().Volunteers), "")
+	r.Same("the output", r.Output("out"), r.Shell("sed 's/$/ local/' in"))
 }
 
 func TestSamplingAddsLittleWork(t *testing.T) {

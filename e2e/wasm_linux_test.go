@@ -22,7 +22,7 @@ func BenchmarkWASMAgainstNative(b *testing.B) {
 			r := rig.New(b)
 			buildC(r, c.source, "-o", "map")
 			buildC(r, c.source, "-o", "map.wasm", "--target=wasm32-wasi")
-			lines := map[string]int{"words": 2_000_000, "search": 20_000}[c.name]
+			lines := map[string]int{"words": 1_000_000, "search": 20_000}[c.name]
 			r.Shell(fmt.Sprintf(`awk 'BEGIN { srand(1); for (i = 0; i < %d; i++) { for (j = 0; j < 8; j++) printf "%%d ", 50000 * rand() ^ 3; print "" } }' |
 				tr 0-9 etaoinshrd > in`, lines))
 			seconds := func(out string, mapper ...string) float64 {

@@ -53,10 +53,10 @@ type latch struct {
 	cause time.Duration
 }
 
-func (l latch) next(over, clear bool, interval time.Duration) latch {
+func (l latch) next(over, past bool, interval time.Duration) latch {
 	cause, wait := over, pauseAfter
 	if l.on {
-		cause, wait = clear, resumeAfter
+		cause, wait = past, resumeAfter
 	}
 	switch {
 	case !cause:

@@ -188,7 +188,7 @@ func (g *governor) holdCPU(samples []sample, cpu map[int]time.Duration, interval
 		for _, pid := range s.pids {
 			suspend(pid, true)
 		}
-		all := append(g.suspended[s.task.runner], s.pids...)
+		all := slices.Concat(g.suspended[s.task.runner], s.pids)
 		slices.Sort(all)
 		g.suspended[s.task.runner] = slices.Compact(all)
 	}

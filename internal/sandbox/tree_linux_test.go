@@ -104,7 +104,7 @@ func TestALostRunnerFailsOnlyItsTask(t *testing.T) {
 	s := open(t, Config{Mode: Unconfined})
 	p := launch(t, s, t.TempDir(), "sleep 600 & echo $$ $!; wait")
 	_ = syscall.Kill(p.runner.pid(), syscall.SIGKILL)
-	as[*ExitError](t, p.Wait())
+	_ = as[*ExitError](t, p.Wait())
 	eventually(t, "the task to end", func() bool { return allGone(numbers(strings.Fields(p.stream("out")))) })
 
 	idle := launch(t, s, t.TempDir(), "echo done")
