@@ -39,6 +39,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # Only io.EOF itself ends a stream. Taking an error that wraps it for the end would cut an answer short.
+      - linters: [errorlint]
+        source: '[!=]= io\.EOF\b'
 
 formatters:
   enable:

@@ -9,6 +9,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"runtime/debug"
 	"sync"
 	"time"
@@ -77,7 +78,7 @@ func (e *Engine) Check(ctx context.Context, spec *job.Spec) error {
 		_, err := r.exec(process{role: checking, program: job.Program(spec.Check), sink: discard})
 		return Result{}, err
 	})
-	if failed, ok := err.(*ProgramError); ok {
+	if failed, ok := errors.AsType[*ProgramError](err); ok {
 		return &DeclineError{Reason: failed.Reason, Log: failed.Log}
 	}
 	return err
@@ -92,7 +93,7 @@ type workspace struct {
 	folder         *folder
 	sorter, second *sorter.Sorter // the second takes a combiner's output
 	pieces         sorter.Writer
-	input, printed records.Reader
+	block, printed records.Reader
 	emitter        records.Emitter
 	fed, lines     []byte // scratch for making input and output
 }

@@ -128,7 +128,7 @@ func (f *folder) walk(name string, visit func(name string, info fs.FileInfo) err
 	if err != nil {
 		return err
 	}
-	if err := visit(name, info); err == fs.SkipDir {
+	if err := visit(name, info); errors.Is(err, fs.SkipDir) {
 		return nil
 	} else if err != nil || !info.IsDir() {
 		return err

@@ -110,7 +110,7 @@ func (r *Run) openBlock() (*blockInput, error) {
 	if r.plan.format != "" {
 		ends = records.EndsOf(r.plan.format)
 	}
-	in.lines = &r.input
+	in.lines = &r.block
 	in.lines.Reset(src, ends)
 	if s := r.task.Spec.Streaming; s != nil && (s.Offsets || s.PairSeparator != "") {
 		in.streaming = s

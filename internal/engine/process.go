@@ -151,10 +151,10 @@ func (c *child) start(ctx context.Context) (_ *sandbox.Process, stdout, stderr *
 
 // feed writes the program's input, and reports whether the program ended first.
 func (c *child) feed(exited <-chan struct{}) (unread bool, err error) {
-	if c.process.input == nil {
+	if c.input == nil {
 		return false, c.stdin.Feed(c, false)
 	}
-	meter := c.process.input.meter
+	meter := c.input.meter
 	meter.watch(c.stdin, time.Now())
 	defer meter.watch(nil, time.Time{})
 	if err = c.stdin.Feed(c, c.paced); errors.Is(err, feed.ErrUnread) {
@@ -170,11 +170,11 @@ func (c *child) feed(exited <-chan struct{}) (unread bool, err error) {
 func (c *child) Next(limit int) ([]byte, error) {
 	c.waits.Add(1)
 	defer c.waits.Add(-1)
-	return c.process.input.Next(limit)
+	return c.input.Next(limit)
 }
 
 // Done implements [feed.Input].
-func (c *child) Done() bool { return c.process.input == nil || c.process.input.Done() }
+func (c *child) Done() bool { return c.input == nil || c.input.Done() }
 
 // collect hands what the program prints to the sink.
 func (c *child) collect(stdout io.Reader) error {

@@ -187,7 +187,7 @@ func TestDamagedInputNeverCounts(t *testing.T) {
 		last := len(task.Sources) - 1
 		sound := task.Sources[last]
 		task.OnCheckpoint = func(Saved) { t.Errorf("task %d saved a checkpoint", i) }
-		for _, end := range []error{damaged, io.EOF} {
+		for _, end := range []error{damaged, io.EOF, fmt.Errorf("the peer went: %w", io.EOF)} {
 			task.Sources[last].Open = func() (io.ReadCloser, error) {
 				return io.NopCloser(io.MultiReader(io.LimitReader(must(sound.Open()), sound.Size-1), iotest.ErrReader(end))), nil
 			}

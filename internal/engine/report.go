@@ -3,6 +3,7 @@ package engine
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -38,7 +39,7 @@ func (r *report) read(stderr io.Reader, signs *atomic.Int64) error {
 		}
 		if atStart = err == nil; err == io.EOF {
 			return nil
-		} else if err != nil && err != bufio.ErrBufferFull {
+		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return err
 		}
 	}

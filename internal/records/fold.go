@@ -52,7 +52,7 @@ func (e *BadRecordError) Error() string {
 var (
 	errNoNumber  = errors.New("what follows its key and a tab must be a number, such as 12, -0.5 or 1e-3")
 	errNoInteger = errors.New("its value must be an integer of 64 bits")
-	errNoType    = errors.New("its key must start with a type and a colon, such as LongValueSum:")
+	errNoType    = errors.New("its key must start with a type and a colon, as in LongValueSum:id")
 )
 
 func quote(line []byte) string {
@@ -142,7 +142,8 @@ func (f *folder) Next() (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	key := append(f.out[:0], r.Key()...)
+	f.out = append(f.out[:0], r.Key()...)
+	key := f.out
 	f.hasSmall, f.hasLarge = false, false
 	for ; err == nil && bytes.Equal(r.Key(), key); r, err = f.in.advance() {
 		if f.fold != Uniq && !f.add(r.Rest()) {

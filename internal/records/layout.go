@@ -97,9 +97,10 @@ func (l *Layout) Record(line []byte, scratch *[]byte) Record {
 	if !l.encoded() {
 		return Record{Data: line, KeyLen: n}
 	}
-	key := l.hadoop.appendKey((*scratch)[:0], line[:n], l.value(line, n))
-	*scratch = append(key, line...)
-	return Record{Data: *scratch, KeyLen: len(key)}
+	*scratch = l.hadoop.appendKey((*scratch)[:0], line[:n], l.value(line, n))
+	keyLen := len(*scratch)
+	*scratch = append(*scratch, line...)
+	return Record{Data: *scratch, KeyLen: keyLen}
 }
 
 func (l *Layout) value(line []byte, keyLen int) []byte {

@@ -87,12 +87,14 @@ func scanLines(e *Emitter, chunk []byte) {
 func fieldMapper(n int) *Mapper {
 	return &Mapper{ones: true, line: func(line []byte) (from, to int, ok bool) {
 		for range n {
-			for from = to; from < len(line) && isSpace(line[from]); from++ {
+			for from = to; from < len(line) && isSpace(line[from]); {
+				from++
 			}
 			if from == len(line) {
 				return 0, 0, false
 			}
-			for to = from; to < len(line) && !isSpace(line[to]); to++ {
+			for to = from; to < len(line) && !isSpace(line[to]); {
+				to++
 			}
 		}
 		return from, to, true

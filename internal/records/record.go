@@ -22,7 +22,8 @@ func (r Record) Key() []byte { return r.Data[:r.KeyLen] }
 // Rest returns what follows the key.
 func (r Record) Rest() []byte { return r.Data[r.KeyLen:] }
 
-// A Stream yields records, and then [io.EOF]. A record is valid until the next call.
+// A Stream yields records, and then [io.EOF] itself: an error that merely wraps it
+// is a failure, so compare with ==. A record is valid until the next call.
 type Stream interface {
 	Next() (Record, error)
 }

@@ -14,10 +14,8 @@ import (
 // length of its key and the length of the rest, as varints, and then its bytes.
 const pieceVersion = 1
 
-const (
-	// maxRecord leaves room for a line and an encoded key of twice its length.
-	maxRecord = 4 * job.MaxLine
-)
+// maxRecord leaves room for a line and an encoded key of twice its length.
+const maxRecord = 4 * job.MaxLine
 
 // ErrMalformed reports bytes that are not a piece.
 var ErrMalformed = errors.New("a piece of sorted records is malformed")
@@ -55,7 +53,8 @@ func (pw *Writer) Write(w io.Writer, s records.Stream) (size int64, err error) {
 	if pw.buf == nil {
 		pw.buf = make([]byte, 0, records.ChunkSize+1024)
 	}
-	buf := append(pw.buf, pieceVersion)
+	buf := pw.buf
+	buf = append(buf, pieceVersion)
 	r, err := s.Next()
 	for ; err == nil; r, err = s.Next() {
 		buf = append(appendHeader(buf, r.KeyLen, len(r.Data)-r.KeyLen), r.Data...)

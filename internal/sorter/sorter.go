@@ -184,15 +184,15 @@ func (s *Sorter) emptyTable() error {
 	defer func() { s.table.used, s.table.long = 0, s.table.long[:0] }()
 	var data []byte // not s.line, which may hold the record that is waiting for room
 	for _, c := range taken {
-		key := s.table.appendKey(data[:0], c.tag)
-		copies := 1
+		data = s.table.appendKey(data[:0], c.tag)
+		keyLen, copies := len(data), 1
 		if s.Fold == records.NoFold {
-			data, copies = append(key, records.One...), int(c.value/records.Unit)
+			data, copies = append(data, records.One...), int(c.value/records.Unit)
 		} else {
-			data = s.Fold.Append(key, c.value)
+			data = s.Fold.Append(data, c.value)
 		}
 		for ; copies > 0; copies -= math.MaxUint16 + 1 {
-			if err := s.store(records.Record{Data: data, KeyLen: len(key)}, uint16(min(copies-1, math.MaxUint16))); err != nil {
+			if err := s.store(records.Record{Data: data, KeyLen: keyLen}, uint16(min(copies-1, math.MaxUint16))); err != nil {
 				return err
 			}
 		}

@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -46,7 +47,7 @@ func digestOf(path string) (d digest, sorted bool, _ error) {
 			d.lines, d.sum = d.lines+1, d.sum+xxh3.Hash(line)
 			sorted, last = sorted && bytes.Compare(last, line) <= 0, append(last[:0], line...)
 		}
-		if f.Close(); err != io.EOF || len(line) > 0 {
+		if f.Close(); !errors.Is(err, io.EOF) || len(line) > 0 {
 			return d, false, fmt.Errorf("%s has a line without an end: %w", path, err)
 		}
 	}

@@ -106,7 +106,7 @@ func table(mib int, skewed bool) input {
 func numbers(lines int) input {
 	return file(fmt.Sprint("numbers-", lines), func(w *bufio.Writer) error {
 		for i := range lines {
-			w.WriteString(fmt.Sprintln(i))
+			fmt.Fprintln(w, i)
 		}
 		return nil
 	})
