@@ -16,11 +16,14 @@ const (
 	// keys is the most keys that a step has. Neighbouring tasks share one, so
 	// that an installment of small tasks meets few replicas.
 	keys = 256
+	// leastRange is the fewest tasks that share a key. With a key for every few
+	// tasks, each bid would meet new replicas, and all would connect to all.
+	leastRange = 128
 )
 
 // Range returns the run of tasks that share a key with the given one.
 func Range(task, tasks int) job.Span {
-	size := (tasks + keys - 1) / keys
+	size := max((tasks+keys-1)/keys, leastRange)
 	from := task / size * size
 	return job.Span{From: from, To: from + size}
 }

@@ -20,7 +20,8 @@ type tally struct {
 	ownerStreams              float64 // all that the bootstrap node sent
 }
 
-// traffic counts the control messages of jobs whose map tasks take 2 s each.
+// traffic counts the control messages of jobs whose map tasks take 4 to 8 s. With
+// shorter ones, a hundred processes would wait for the processor instead.
 func traffic(context.Context) error {
 	const usual = 3 * time.Second
 	var tallies []tally
@@ -60,7 +61,7 @@ func (t *tally) count() error {
 	if t.overlays > 1 {
 		flags = append(flags[:len(flags)-1], "multi-overlay", "--overlays", strconv.Itoa(t.overlays))
 	}
-	report, err := trial{volunteers: t.volunteers, tasks: 8 * t.volunteers, lines: 1, pauses: []float64{1.6, 1.8, 2, 2.2, 2.4}, flags: flags}.run()
+	report, err := trial{volunteers: t.volunteers, tasks: 5 * t.volunteers, lines: 1, pauses: []float64{4, 5, 6, 7, 8}, flags: flags}.run()
 	t.seconds, t.ownerStreams = report.Seconds, float64(report.BytesOut)
 	t.ownerMessages, t.ownerBytes = float64(report.Messages), float64(report.MessageBytes)
 	for _, step := range report.Steps {
