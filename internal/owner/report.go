@@ -76,7 +76,9 @@ func (m *Machine) progress(s *step) status.Step {
 		p.Claimed = m.taken().Len()
 		crowd := m.crowdOf(r.crew(), s.Tasks-p.Done-p.Claimed)
 		p.Seconds += (m.now - s.entered).Seconds()
-		p.Rate, p.SecondsLeft = crowd.Rate, crowd.End.Seconds()
+		if p.Done > p.Resumed || m.now-s.entered >= m.heartbeat { // before that, a rate is mostly start-up
+			p.Rate, p.SecondsLeft = crowd.Rate, crowd.End.Seconds()
+		}
 	}
 	return p
 }
