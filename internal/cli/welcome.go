@@ -91,7 +91,7 @@ func terms(c node.Config) string {
 	for _, pause := range []struct {
 		applies bool
 		when    string
-	}{{!c.RunOnBattery, "on battery"}, {c.BusyAbove >= 0, "while you keep it busy"}, {c.MaxTemperature >= 0, "while it is hot"}} {
+	}{{!c.RunOnBattery, "on battery"}, {c.BusyAbove >= 0, "while you keep the computer busy"}, {c.MaxTemperature >= 0, "while the processor is hot"}} {
 		if pause.applies {
 			pauses = append(pauses, pause.when)
 		}
@@ -103,7 +103,7 @@ func terms(c node.Config) string {
 		{"What will run", runs},
 		{"What it may use", fmt.Sprintf("Up to %s at low priority, %s of memory and %s of disk, and your connection to fetch and send the project's data.",
 			cores, display.Size(limits.Memory), display.Size(limits.Disk))},
-		{"When it rests", "This computer takes work except " + cmp.Or(strings.Join(pauses, ", or "), "when you run `potluck pause`") + "."},
+		{"When it pauses", "It takes no work " + cmp.Or(strings.Join(pauses, ", or "), "after you run `potluck pause`") + "."},
 		{"Who sees you", "The project's members see this computer's name and network address."},
 		{"How to stop", "Close this window, or press Ctrl-C, at any time. `potluck leave` deletes the project's data."},
 	} {

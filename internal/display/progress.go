@@ -52,7 +52,7 @@ func (p *Progress) Show(now time.Time, j status.Job, crowd []status.Volunteer) {
 	p.waiting = waiting
 
 	i := currentStep(j)
-	if i < 0 || j.State == status.Queued {
+	if i < 0 || j.State == status.Queued || (waiting != "" && j.Steps[0].Runs == 0) {
 		return
 	}
 	step, name, detail := j.Steps[i], stepName(j, i), stepDetail(j.Steps[i], crowd)

@@ -63,7 +63,7 @@ func stateText(s status.Self) string {
 	case s.Reason != "":
 		return state + ": " + s.Reason
 	case state == "working" && s.Job != "":
-		return fmt.Sprintf("working on %s (%s)", s.Job, s.Step)
+		return fmt.Sprintf("working on job %s (%s)", s.Job, s.Step)
 	case state == "idle":
 		return "idle: waiting for work"
 	case state == "released":
