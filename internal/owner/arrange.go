@@ -123,7 +123,7 @@ func (m *Machine) place(s *step) {
 		rows = m.placeAmongReaders(s, old)
 	}
 	// A retry of failed tasks will need the others' output, after the crowd has gone.
-	if s.fragile || s.Number == 0 && r.spec.MaxFailed > 0 {
+	if r.fragile || s.Number == 0 && r.spec.MaxFailed > 0 {
 		for i, row := range rows {
 			if !slices.Contains(row, m.config.Self) {
 				rows[i] = append(row, m.config.Self)

@@ -86,7 +86,7 @@ func (m *Machine) takeMissing(step int, missing wire.Missing) {
 	for task := range missing.Tasks.Intersect(r.ledger.Done(step)).All() {
 		if missing.Epoch >= s.reopened[task] {
 			lost = append(lost, Task{Step: step, Number: task})
-			s.fragile = s.fragile || s.reopened[task] != 0
+			r.fragile = r.fragile || s.reopened[task] != 0
 		}
 	}
 	m.reopen(lost)

@@ -40,6 +40,10 @@ type run struct {
 	marked  []time.Duration
 	hinted  bool
 
+	// fragile says that some task's output has gone missing twice. Holders may be
+	// alive and out of their readers' reach, so the node holds all output too.
+	fragile bool
+
 	distrust bool // results are verified
 	rechecks int  // that are running
 	failed   int  // tasks whose failure is tolerated
@@ -64,10 +68,7 @@ type step struct {
 	reopened map[int]uint64    // the epoch of each task's last reopening
 	proven   map[job.Peer]bool // they have finished one of its tasks
 	vetted   map[job.Peer]bool // and one has been verified
-	// fragile says that some task's output has gone missing twice. Its holders may
-	// be alive, and out of their readers' reach.
-	fragile bool
-	drawn   []workflow.Overlay
+	drawn    []workflow.Overlay
 
 	seconds             time.Duration
 	entered             time.Duration
