@@ -215,7 +215,8 @@ func TestExampleLogs(t *testing.T) {
 }
 
 // walkEnd returns the line that the example simulation must print.
-func walkEnd(seed, steps int) string {
+func walkEnd(seed int) string {
+	const steps = 300_000
 	var moves [4]int
 	for i, state := 0, seed; i < steps; i++ {
 		state = state * 48271 % math.MaxInt32
@@ -226,7 +227,7 @@ func walkEnd(seed, steps int) string {
 
 func TestExampleSimulation(t *testing.T) {
 	r := runExample(t, "simulation")
-	r.Same("the walks", r.Output("out"), walkEnd(1, 300_000)+walkEnd(2, 300_000)+walkEnd(3, 300_000))
+	r.Same("the walks", r.Output("out"), walkEnd(1)+walkEnd(2)+walkEnd(3))
 }
 
 func TestExampleSimulationGoesOnWhereALeaverStopped(t *testing.T) {
@@ -249,7 +250,7 @@ os.replace = stall
 	first.Expect(0)
 	r.Join(owner.Invite, "second")
 	owner.Expect(0)
-	r.Same("the walk", r.Output("out"), walkEnd(7, 300_000))
+	r.Same("the walk", r.Output("out"), walkEnd(7))
 	if resumed := owner.Report().Counters["walk"]["steps resumed"]; resumed != 100_000 {
 		t.Errorf("the second run started at step %d", resumed)
 	}

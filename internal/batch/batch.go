@@ -240,9 +240,9 @@ type gathering struct {
 
 // quiet reports whether a file has been left alone for so many settling times.
 // This process's own clock will do where the file system's runs ahead.
-func (t *Tracker) quiet(s sighting, times time.Duration) bool {
+func (t *Tracker) quiet(s sighting, times int) bool {
 	now := t.now()
-	return max(now.Sub(s.at), s.stamp.Age(now)) >= times*min(t.job.Every, maxSettle)
+	return max(now.Sub(s.at), s.stamp.Age(now)) >= time.Duration(times)*min(t.job.Every, maxSettle)
 }
 
 // consider adds what is new in a file, unless the file must wait.

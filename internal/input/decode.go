@@ -129,7 +129,7 @@ func (t *Text) decompress(name string) error {
 }
 
 func damaged(err error) error {
-	return fmt.Errorf("its compressed data is cut short or corrupt (%v); fetch the file again, or leave it out with --exclude", err)
+	return fmt.Errorf("its compressed data is cut short or corrupt (%w); fetch the file again, or leave it out with --exclude", err)
 }
 
 // A decompressor explains its reader's errors.

@@ -43,9 +43,6 @@ type Plan struct {
 	Blocks []job.Block
 	// Files counts the input files, and Skipped what folders and globs held besides.
 	Files, Skipped int
-	// Sequential says that blocks are much cheaper to open in order, because
-	// compressed input exceeds the spool.
-	Sequential bool
 
 	// Fingerprint is equal for two plans whose tasks give the same outputs.
 	// InputFingerprint leaves out the programs, shipped files and environment.
@@ -56,6 +53,9 @@ type Plan struct {
 	tasks   map[job.Ref]int // a task that reads each block
 	spool   *spool
 	copies  []string // of pipes
+	// sequential says that blocks are much cheaper to open in order, because
+	// compressed input exceeds the spool.
+	sequential bool
 }
 
 // Prepare checks j, cuts and hashes its input, and resolves its spec. It stores
@@ -184,7 +184,7 @@ func (p *Plan) index() {
 			decoded += src.size
 		}
 	}
-	p.Sequential = decoded > int64(p.spool.pages)*pageSize
+	p.sequential = decoded > int64(p.spool.pages)*pageSize
 }
 
 func (p *Plan) bytes() (n int64) {
@@ -269,7 +269,7 @@ func (p *Plan) Describe(task int) string {
 	if to := min(from+per-1, src.lines); to > from {
 		place = fmt.Sprintf("%s, %ss %d-%d", name, unit, skipped+from, skipped+to)
 	}
-	if b.Ref.Size > maxQuoted || p.Sequential {
+	if b.Ref.Size > maxQuoted || p.sequential {
 		return place
 	}
 	if text, err := p.Read(b.Ref); err == nil {

@@ -114,7 +114,7 @@ func TestSpoolIsBoundedAndServesAnyOrder(t *testing.T) {
 		})
 	}
 	readers.Wait()
-	if got := strings.Join(b.texts(p), ""); got != text+text[33:33*20_000] || !p.Sequential {
+	if got := strings.Join(b.texts(p), ""); got != text+text[33:33*20_000] || !p.sequential {
 		t.Errorf("the blocks do not join to the text, or the plan is not sequential")
 	}
 	if info, err := p.spool.file.Stat(); err != nil || info.Size() > pages*pageSize {

@@ -191,8 +191,7 @@ func (r *blockReader) Read(p []byte) (int, error) {
 		}
 	}
 	if n < len(p) {
-		// The cause may be io.EOF, which must not pass for the block's end.
-		return 0, fmt.Errorf("cannot read the input %s: %v", r.source.label(), err)
+		return 0, fmt.Errorf("cannot read the input %s: %v", r.source.label(), err) //nolint:errorlint // an io.EOF must not pass for the block's end
 	}
 	r.offset, r.left = r.offset+int64(n), r.left-int64(n)
 	return n, nil

@@ -99,7 +99,7 @@ func (s *spool) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("cannot keep decoded input in %s (%v); free some space, or choose another --state-dir", s.dir, err)
+	return fmt.Errorf("cannot keep decoded input in %s (%w); free some space, or choose another --state-dir", s.dir, err)
 }
 
 // take removes and returns the cursor that is closest before a page, or nil.

@@ -101,7 +101,7 @@ func (c *command) option(name string) func(value string) error {
 	return map[string]func(string) error{
 		"input":  add(&c.job.Input),
 		"output": func(value string) (err error) { c.job.Output, err = localPath(value); return err },
-		"cmdenv": func(value string) error { c.job.Env = append(c.job.Env, value); return nil },
+		"cmdenv": c.setEnv,
 		"mapper": set(&c.mapper), "combiner": set(&c.combiner), "reducer": set(&c.reducer),
 		"file": add(&c.job.Files), "files": add(&c.job.Files), "cacheFile": add(&c.job.Files),
 		"archives": add(&c.archives), "cacheArchive": add(&c.archives),
@@ -111,6 +111,14 @@ func (c *command) option(name string) func(value string) error {
 		"inputreader": c.inputReader, "io": textOnly,
 		"fs": ignore, "jt": ignore, "libjars": ignore, "mapdebug": ignore, "reducedebug": ignore,
 	}[name]
+}
+
+func (c *command) setEnv(value string) error {
+	if !strings.Contains(value, "=") {
+		return fmt.Errorf("%q is not of the form NAME=value", value)
+	}
+	c.job.Env = append(c.job.Env, value)
+	return nil
 }
 
 func textOnly(value string) error {

@@ -104,6 +104,7 @@ func TestWhatWouldChangeTheResultIsRefusedByName(t *testing.T) {
 		"-D mapred.output.compress=true":                   "DefaultCodec",
 		"-D mapreduce.job.reduces=many":                    "whole number",
 		"-D stream.map.output.field.separator=":            "cannot be empty",
+		"-cmdenv HOME":                                     "-cmdenv",
 		"-D reduces":                                       "property=value",
 		"-input hdfs://host/logs":                          "hdfs://host/logs is not on this machine",
 		"-input " + strings.Repeat("{a,b}", 20):            "too many paths",
