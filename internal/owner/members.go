@@ -13,6 +13,7 @@ import (
 const (
 	keptSpans   = 20_000
 	keptSamples = 512
+	keptLives   = 1000 // of one member, in one job
 )
 
 // A member is a peer that was admitted.
@@ -145,7 +146,9 @@ func (m *Machine) record(v *member, s *wire.Status) {
 	if v.share.tallies == nil {
 		v.share.tallies = map[uint64]wire.Tally{}
 	}
-	v.share.tallies[s.Life] = s.Tally
+	if _, known := v.share.tallies[s.Life]; known || len(v.share.tallies) < keptLives {
+		v.share.tallies[s.Life] = s.Tally
+	}
 	if s.Step == 0 && s.Rate > 0 {
 		v.share.rate = s.Rate
 	}
