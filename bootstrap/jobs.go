@@ -62,7 +62,7 @@ func (n *Node) Cancel(id string) (err error) {
 	n.loop.Do(func() {
 		var s *submission
 		if s, err = n.lookup(id); err == nil && s.phase >= ending {
-			err = jobfile.Usagef("job %s has ended already: it %s", id, s.Report.State)
+			err = jobfile.Usagef("job %s has ended already (%s)", id, s.Report.State)
 		} else if err == nil {
 			n.stop(s, status.Cancelled, "")
 		}

@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/potluck/potluck/internal/display"
+	"github.com/potluck/potluck/internal/jobfile"
 	"github.com/potluck/potluck/internal/status"
 )
 
@@ -68,6 +71,28 @@ func (s *session) follow(p project, id, batches string) (report status.Report, e
 		progress.End(report)
 	}
 	return report, err
+}
+
+// hintAtUnshipped explains the commonest failure of a first job: a command names a
+// file that lies beside the owner, and is not in the task's folder.
+func (s *session) hintAtUnshipped(j jobfile.Job, r status.Report) {
+	if r.State != status.Failed || len(j.Files) > 0 {
+		return
+	}
+	complaints := r.Error
+	for _, f := range r.Failures {
+		complaints += f.Log
+	}
+	for _, round := range j.Rounds {
+		for word := range strings.FieldsSeq(round.Map + " " + round.Combine + " " + round.Reduce) {
+			// A complaint quotes the command once, so a second mention is about the file.
+			missed := strings.Count(complaints, word) > 1 && filepath.IsLocal(word)
+			if info, err := os.Stat(jobfile.Path(j, word)); missed && err == nil && info.Mode().IsRegular() {
+				s.console.Info(display.Line("note: each task runs in a folder of its own; to put " + word + " there, add --file " + word))
+				return
+			}
+		}
+	}
 }
 
 // conclude writes the report, if a file is named, and turns the job's state into an exit code.

@@ -68,7 +68,9 @@ func (f *runFlags) run(s *session, args []string) error {
 	if complete {
 		s.tidy(func() error { return os.RemoveAll(filepath.Join(dir, localSlotsName)) })
 	}
-	if chosen == "" && (complete || (isNew && id == "")) {
+	// What else may be worth keeping is an invite, or the tasks that --max-failed lets a retry skip.
+	spent := report.State.Ended() && f.owner.config.Closed && j.MaxFailed == 0
+	if chosen == "" && (complete || (err == nil && spent) || (isNew && id == "")) {
 		s.tidy(folder.Remove)
 	} else {
 		s.tidy(folder.Release)
@@ -80,6 +82,7 @@ func (f *runFlags) run(s *session, args []string) error {
 	} else if err != nil {
 		return err
 	}
+	s.hintAtUnshipped(j, report)
 	return conclude(report, f.report)
 }
 

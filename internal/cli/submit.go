@@ -56,7 +56,7 @@ func (f *submitFlags) run(s *session, args []string) error {
 	if f.detach {
 		return nil
 	}
-	return s.await(n, id, batchFolder(j), f.report)
+	return s.await(n, id, j, f.report)
 }
 
 // submit sends a job. The node cannot read this process's pipes, so it gets copies of them.
@@ -97,13 +97,14 @@ func waitCommand() *command {
 			if err != nil {
 				return err
 			}
-			return s.await(n, args[0], "", report)
+			return s.await(n, args[0], jobfile.Job{}, report)
 		},
 	}
 }
 
-func (s *session) await(n control.Status, id, batches, reportFile string) error {
-	report, err := s.follow(remote{s, n}, id, batches)
+// await follows a job to its end. J is its description, or zero if that is not known.
+func (s *session) await(n control.Status, id string, j jobfile.Job, reportFile string) error {
+	report, err := s.follow(remote{s, n}, id, batchFolder(j))
 	switch {
 	case errors.Is(err, context.Canceled):
 		s.console.Error(fmt.Sprintf("interrupted; the job goes on: see `potluck wait %s` and `potluck cancel %[1]s`", id))
@@ -113,6 +114,7 @@ func (s *session) await(n control.Status, id, batches, reportFile string) error 
 	case err != nil:
 		return err
 	}
+	s.hintAtUnshipped(j, report)
 	return conclude(report, reportFile)
 }
 

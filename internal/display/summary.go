@@ -44,6 +44,10 @@ func failure(f status.Failure) string {
 	if f.Round > 1 {
 		text = fmt.Sprintf("round %d %s", f.Round, text)
 	}
+	return text + circumstances(f)
+}
+
+func circumstances(f status.Failure) (text string) {
 	if f.Input != "" {
 		text += "\n  input:     " + Line(f.Input)
 	}
@@ -57,10 +61,14 @@ func failure(f status.Failure) string {
 
 func postMortem(j status.Job) string {
 	text := "the job failed: " + Block(j.Error)
-	if len(j.Failures) > 0 {
-		text += "\n" + failure(j.Failures[len(j.Failures)-1])
+	if len(j.Failures) == 0 {
+		return text
 	}
-	return text
+	last := j.Failures[len(j.Failures)-1]
+	if strings.Contains(j.Error, last.Reason) {
+		return text + circumstances(last)
+	}
+	return text + "\n" + failure(last)
 }
 
 func tolerated(j status.Job) string {
