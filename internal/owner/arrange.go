@@ -2,6 +2,7 @@ package owner
 
 import (
 	"slices"
+	"time"
 
 	"github.com/potluck/potluck/internal/holders"
 	"github.com/potluck/potluck/internal/job"
@@ -55,6 +56,13 @@ func (m *Machine) arrange() {
 func (m *Machine) rank() {
 	r := m.run
 	able := func(v *member) bool { return v.willing(r.spec.ID) && !v.share.aside }
+	for _, v := range r.ranked {
+		if !able(v) && !v.share.released {
+			r.departures = append(r.departures, m.now)
+		}
+	}
+	r.departures = slices.DeleteFunc(r.departures, func(t time.Duration) bool { return m.now-t > 2*m.lease() })
+	r.spares = max(r.spares, holders.Spares(r.spec.Replicas, len(r.departures), len(r.ranked)))
 	r.ranked = slices.DeleteFunc(r.ranked, func(v *member) bool { return !able(v) })
 	for _, v := range m.members {
 		switch {
@@ -153,9 +161,11 @@ func (m *Machine) placeAmongReaders(s *step, old [][]job.Peer) [][]job.Peer {
 			posted := v.share.list[s.Number+1]
 			return posted == o.ID || len(overlays) == 1 && posted != workflow.None
 		})
+		// The bootstrap node stands in for a missing replica, but not for a spare.
+		replicas := max(r.spec.Replicas, min(r.spec.Replicas+r.spares, len(readers)))
 		part := job.Share(len(old), len(overlays), i)
 		rows = append(rows, holders.Place(old[part.From:part.To], holders.Policy{
-			Candidates: peersOf(readers), Replicas: r.spec.Replicas, Bootstrap: m.config.Self,
+			Candidates: peersOf(readers), Replicas: replicas, Bootstrap: m.config.Self,
 			Rebalance: rebalance, Weights: s.weights,
 		})...)
 	}

@@ -40,6 +40,9 @@ type run struct {
 	marked  []time.Duration
 	hinted  bool
 
+	departures []time.Duration // of working members, within the last two leases
+	spares     int             // holders that each row has beyond the job's replicas
+
 	// fragile says that some task's output has gone missing twice. Holders may be
 	// alive and out of their readers' reach, so the node holds all output too.
 	fragile bool
