@@ -27,11 +27,14 @@ import (
 var (
 	runs     = flag.Int("runs", 5, "how often to run each engine")
 	patience = flag.Duration("patience", time.Minute, "stop repeating an engine that has taken this long in one row")
-	engines  = flag.String("engines", "potluck,volunteers,duckdb,unix,spark,dask", "the engines to run")
+	engines  = flag.String("engines", allEngines, "the engines to run")
 	chart    = flag.String("chart", "", "run nothing, and draw the rows' latest results in this SVG file")
 )
 
-const longestRun = 10 * time.Minute
+const (
+	allEngines = "potluck,volunteers,duckdb,unix,spark,dask"
+	longestRun = 10 * time.Minute
+)
 
 func main() {
 	flag.Usage = func() {
@@ -53,6 +56,14 @@ func run(names []string) error {
 	rows, err := choose(names)
 	if err != nil {
 		return err
+	}
+	if *runs < 1 {
+		return errors.New("-runs must be at least 1")
+	}
+	for engine := range strings.SplitSeq(*engines, ",") {
+		if !slices.Contains(strings.Split(allEngines, ","), engine) {
+			return fmt.Errorf("there is no engine %q; choose from %s", engine, allEngines)
+		}
 	}
 	dir := os.Getenv("BENCH_DIR")
 	if dir == "" {
