@@ -21,7 +21,7 @@ type Potluck struct {
 }
 
 // Measured is the traffic of real runs, from `scripts/bench crowd traffic`.
-var Measured = Potluck{Task: 3000, Beat: 1500, Markers: 2, Marker: 400, Member: 8}
+var Measured = Potluck{Task: 4205, Beat: 1257, Markers: 2.7, Marker: 398, Member: 5.1}
 
 // Volunteer returns the bytes that a volunteer sends for a task that takes so many heartbeats.
 func (p Potluck) Volunteer(heartbeats float64) float64 { return p.Task + p.Beat*heartbeats }

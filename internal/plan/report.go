@@ -14,6 +14,8 @@ const (
 	briefTask = 0.02
 	// A report bounds the round trip only by its shortest fetch.
 	usualRoundTrip = 0.05
+	// Fetching a smaller block takes a round trip, and so says nothing of bandwidth.
+	leastBlock = 64 << 10
 )
 
 // LoadReport is [FromReport] for the file that --report wrote.
@@ -60,6 +62,7 @@ func FromReport(r status.Report) (Scenario, error) {
 		return Scenario{}, errors.New("it shows no volunteer's speed; run the job again with --restart and --report")
 	}
 	s.calibrate(trials)
+	s.BlockSize = max(s.BlockSize, leastBlock)
 	s.sample, s.seconds = true, true
 	return s, s.check()
 }

@@ -50,7 +50,8 @@ func TestAReportGivesItsRunsScenario(t *testing.T) {
 			func(r *status.Report) { r.Steps, r.OutputBytes = r.Steps[:1], 6e6 },
 			"reducers=0 reduce-ratio=100%",
 		},
-		"no timeline, so rates decide": {func(r *status.Report) { r.Timeline = nil }, "load=2.5 tiers=1,1.333"},
+		"tiny blocks are not taken for a slow link": {func(r *status.Report) { r.Steps[0].Bytes = 60_000 }, "block-size=65536"},
+		"no timeline, so rates decide":              {func(r *status.Report) { r.Timeline = nil }, "load=2.5 tiers=1,1.333"},
 		"tasks too brief for a span each": {
 			func(r *status.Report) { r.Volunteers[0].Rate, r.Volunteers[1].Rate = 1e8, 2e8 }, "load=0.005 tiers=2",
 		},

@@ -30,6 +30,7 @@ type trial struct {
 // run returns the report of the trial, after checking its output.
 func (t trial) run() (report status.Report, err error) {
 	err = rig.Do(os.Stderr, func(r *rig.Rig) {
+		r.Patience = 5 * time.Minute
 		var input, want strings.Builder
 		for i := range t.tasks * t.lines {
 			fmt.Fprintf(&input, "%07d\n", i)

@@ -61,7 +61,7 @@ func (t *tally) count() error {
 	if t.overlays > 1 {
 		flags = append(flags[:len(flags)-1], "multi-overlay", "--overlays", strconv.Itoa(t.overlays))
 	}
-	report, err := trial{volunteers: t.volunteers, tasks: 5 * t.volunteers, lines: 1, pauses: []float64{4, 5, 6, 7, 8}, flags: flags}.run()
+	report, err := trial{volunteers: t.volunteers, tasks: 4 * t.volunteers, lines: 1, pauses: []float64{4, 5, 6, 7, 8}, flags: flags}.run()
 	t.seconds, t.ownerStreams = report.Seconds, float64(report.BytesOut)
 	t.ownerMessages, t.ownerBytes = float64(report.Messages), float64(report.MessageBytes)
 	for _, step := range report.Steps {
