@@ -91,7 +91,7 @@ func Start(ctx context.Context, c Config) (*Node, error) {
 	var seed [32]byte
 	_, _ = crypto.Read(seed[:]) // it cannot fail
 	n.machine = owner.New(owner.Config{
-		Self: n.station.Project, Term: n.store.Term, Closed: c.Closed, Rand: rand.New(rand.NewChaCha8(seed)), //nolint:gosec // ChaCha8 is unpredictable
+		Self: n.station.Project, Term: n.store.Term, Closed: c.Closed, Rand: rand.New(rand.NewChaCha8(seed)),
 	})
 	n.loop.Do(func() {
 		n.station.Serve(n.serveInput)

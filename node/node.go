@@ -122,7 +122,7 @@ func (n *Node) open() (err error) {
 	}
 	n.name, n.work = c.Name, newWork(n.ctx)
 	n.machine = volunteer.New(volunteer.Config{
-		Self: n.station.Host.ID(), Bootstrap: n.station.Project, Life: rand.Uint64() | 1, //nolint:gosec // it need only differ
+		Self: n.station.Host.ID(), Bootstrap: n.station.Project, Life: rand.Uint64() | 1,
 		Slots: c.Slots, Disk: n.limits.Disk, Once: c.Once, LeaveTimeout: c.LeaveTimeout,
 	})
 	if !n.station.AttachVolunteer(&station.Reader{Loop: n.loop, Read: n.read}) {

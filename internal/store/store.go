@@ -148,7 +148,7 @@ func write(tx *bolt.Tx, p owner.Persist) error {
 		return err
 	}
 	for _, c := range p.Changes {
-		key := binary.BigEndian.AppendUint64(nil, uint64(c.Step)<<32|uint64(c.Task)) //nolint:gosec // neither is negative
+		key := binary.BigEndian.AppendUint64(nil, uint64(c.Step)<<32|uint64(c.Task))
 		if c.Entry == nil {
 			err = b.Delete(key)
 		} else {
