@@ -21,7 +21,7 @@ import (
 
 var (
 	scope = job.Scope{Job: "1"}
-	sizes = []int{1, 100, maxPacked, maxPacked + 1, bufferSize, 2*bufferSize + 1}
+	sizes = []int{1, 100, maxPacked - 1, maxPacked, maxPacked + 1, 2*bufferSize + 1}
 )
 
 func must(t testing.TB, err error) {

@@ -16,8 +16,8 @@ import (
 // bytes, its hash, then the blob.
 const (
 	packPrefix = "pack-"
-	packSize   = 16 << 20 // a pack this large takes no more entries
-	maxPacked  = 64 << 10 // larger blobs get a file of their own
+	packSize   = 16 << 20   // a pack this large takes no more entries
+	maxPacked  = bufferSize // larger blobs get a file of their own
 	headerSize = 1 + 4 + len(job.Hash{})
 
 	stateLive    = 'L'

@@ -165,7 +165,7 @@ func (w *Writer) finish() job.Ref {
 	if w.err != nil {
 		return job.Ref{}
 	}
-	if w.file == nil && w.buffered <= maxPacked {
+	if w.file == nil {
 		return job.RefOf(w.kit.buffer()[:w.buffered])
 	}
 	if w.flush() != nil {
