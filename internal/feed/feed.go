@@ -96,9 +96,7 @@ func (p *Pipe) Feed(in Input, paced bool) error {
 			limit, before = pace(limit, before, len(batch), time.Since(start)), len(batch)
 		}
 	}
-	if p.w.Close() != nil {
-		return ErrUnread
-	}
+	_ = p.w.Close() // it is closed already if the program has been quick to exit
 	return nil
 }
 
