@@ -44,12 +44,13 @@ func collect(r *output.Result, store *blob.Store, e ledger.Entry, last bool) boo
 	if e.Standing == ledger.Failed {
 		r.Failed, bundle.Pieces = append(r.Failed, e.Task), []job.Ref{{}}
 	}
-	if !last {
+	switch {
+	case !last:
 		bundle.Pieces = nil
-	} else if len(bundle.Pieces) == 1 {
-		r.Parts = append(r.Parts, output.Part{Scope: scope, Task: e.Task, Ref: bundle.Pieces[0]})
-	} else {
+	case len(bundle.Pieces) != 1:
 		return false
+	default:
+		r.Parts = append(r.Parts, output.Part{Scope: scope, Task: e.Task, Ref: bundle.Pieces[0]})
 	}
 	for _, f := range bundle.Files {
 		r.Files = append(r.Files, output.File{Scope: scope, Task: e.Task, File: f})

@@ -19,8 +19,8 @@ const (
 	awkSum   = `awk -F'\t' 'NR > 1 && $1 != key { print key "\t" n; n = 0 } { key = $1; n += $2 } END { if (NR) print key "\t" n }'`
 )
 
-// writeProse writes lines of random words, and returns their sorted counts.
-func writeProse(r *rig.Rig, name string, lines int) string {
+// writeProse writes lines of random words to the file "in", and returns their sorted counts.
+func writeProse(r *rig.Rig, lines int) string {
 	random := rand.New(rand.NewPCG(uint64(lines), 0))
 	var text, want strings.Builder
 	counts := map[string]int{}
@@ -32,7 +32,7 @@ func writeProse(r *rig.Rig, name string, lines int) string {
 		}
 		text.WriteString("\n")
 	}
-	r.Write(name, text.String())
+	r.Write("in", text.String())
 	for _, word := range slices.Sorted(maps.Keys(counts)) {
 		fmt.Fprintf(&want, "%s\t%d\n", word, counts[word])
 	}
@@ -79,7 +79,7 @@ func TestGoSourceGivesWhatUnixToolsGive(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t)
-			job := append(c.flags, "--reducers", "8", "--include", "*.go", goSource(r))
+			job := append([]string{"--reducers", "8", "--include", "*.go", goSource(r)}, c.flags...)
 			r.Run(slices.Concat([]string{"run", "--output", "local"}, job)...)
 			got := r.Output("local")
 			if c.name != "sort" {
@@ -137,7 +137,7 @@ func TestTheBootstrapReceivesLittleMoreThanTheOutput(t *testing.T) {
 func TestAVolunteerKilledMidMapCostsNoRecord(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	want := writeProse(r, "in", 400)
+	want := writeProse(r, 400)
 	gate := r.Gate("map", 12, awkWords)
 	owner := r.Owner("run", "--map", gate.Program, "--reduce", "@sum", "--reducers", "4", "--lines-per-task", "10",
 		"--output", "out", "--local", "0", "--wait-for", "4", "--heartbeat", "500ms", "in")

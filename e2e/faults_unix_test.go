@@ -135,7 +135,7 @@ func TestAFrozenVolunteersTaskRestartsElsewhere(t *testing.T) {
 func TestAVolunteerFrozenMidShuffleIsLeftBehindAndCatchesUp(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	want := writeProse(r, "in", 200)
+	want := writeProse(r, 200)
 	gate := r.Gate("map", 8, awkWords)
 	project := r.Owner("bootstrap")
 	crowd := volunteersByName(r.Crowd(project.Invite, 3))
@@ -173,7 +173,7 @@ func TestVolunteersDeliverToAnOwnerThatStartsAgain(t *testing.T) {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t)
-			want := writeProse(r, "in", 200)
+			want := writeProse(r, 200)
 			gate := r.Gate("map", 10, awkWords)
 			// The heartbeat is long enough that a busy machine makes no task run twice.
 			owner := faultOwner(r, "--map", gate.Program, "--reduce", "@sum", "--reducers", "3", "--lines-per-task", "10",
@@ -239,7 +239,7 @@ func TestAVolunteerKilledSixTimesCostsNoAttemptLeavesNoProcessAndIsListedOnce(t 
 func TestAJobThatEveryoneDesertsSaysSoAndWaits(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	want := writeProse(r, "in", 100)
+	want := writeProse(r, 100)
 	gate := r.Gate("map", 5, awkWords)
 	owner := faultOwner(r, "--map", gate.Program, "--reduce", "@sum", "--reducers", "3", "--lines-per-task", "10", "--wait-for", "2")
 	crowd := r.Crowd(owner.Invite, 2)

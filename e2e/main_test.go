@@ -58,7 +58,7 @@ func exits(ts *testscript.TestScript, negated bool, args []string) {
 	ts.Check(err)
 	got := 0
 	err = ts.Exec("potluck", args[1:]...)
-	if exit, ok := err.(interface{ ExitCode() int }); ok { //nolint:errorlint // Exec does not wrap
+	if exit, ok := err.(interface{ ExitCode() int }); ok {
 		got = exit.ExitCode()
 	} else {
 		ts.Check(err)

@@ -29,7 +29,7 @@ func printedJSON[T any](r *rig.Rig, args ...string) (v T) {
 func TestTheOwnersControls(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	want := writeProse(r, "in", 20)
+	want := writeProse(r, 20)
 	project := r.Owner("bootstrap")
 	r.Same("the invite", r.Run("invite").Stdout(), project.Invite+"\n")
 	r.Join(project.Invite, "ada")
@@ -76,7 +76,7 @@ func TestTheOwnersControls(t *testing.T) {
 func TestTheQueueSurvivesRestarts(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	want := writeProse(r, "in", 100)
+	want := writeProse(r, 100)
 	project := r.Owner("bootstrap")
 	invite := project.Invite
 	volunteer := r.Join(invite, "ada")

@@ -15,7 +15,7 @@ func asMultiaddr(hostPort string) string { return "/ip4/" + strings.Replace(host
 // countFromAfar has two volunteers do a word count, knowing only the invite's first
 // address: the one that works from elsewhere, which must contain via.
 func countFromAfar(r *rig.Rig, via string, flags ...string) *rig.Owner {
-	want := writeProse(r, "in", 400)
+	want := writeProse(r, 400)
 	owner := r.Owner("run", append(flags,
 		"--map", "@words", "--reduce", "@sum", "--block-size", "1KiB", "--local", "0", "--wait-for", "2", "--output", "out", "in")...)
 	invite := parsedInvite(r, owner.Invite)

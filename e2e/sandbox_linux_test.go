@@ -85,7 +85,7 @@ func TestAConfinedMapperReachesNothingOutsideItsFolder(t *testing.T) {
 	t.Parallel()
 	needConfinedPython(t)
 	r := rig.New(t)
-	want := writeProse(r, "in", 50)
+	want := writeProse(r, 50)
 	secret := r.Write("outside/secret", "secret\n")
 	port, calls := countCalls(t)
 	project := r.Owner("bootstrap")

@@ -117,7 +117,7 @@ func TestAFriendsFirstRun(t *testing.T) {
 func TestATerminalGetsABarAndASummary(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	writeProse(r, "in", 10)
+	writeProse(r, 10)
 	gate := r.Gate("map", 5, "cat")
 	w := openWindow(t, r, "run", "--map", gate.Program, "--lines-per-task", "1", "--local", "1", "--output", "out", "in")
 	w.answer(r, `map \[##########[- ]{10}\] 5/10 tasks, [^\r]*(/s|one in)[^\r]* left`, "")

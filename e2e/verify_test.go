@@ -39,7 +39,7 @@ func TestOneLiarInFiveIsBarredAndChangesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := rig.New(t)
-			want := writeProse(r, "in", 300)
+			want := writeProse(r, 300)
 			honest := r.Gate("map", 0, awkWords)
 			owner := r.Owner("run", "--map", withLiar(r, honest, c.lie), "--reduce", "@sum", "--verify", c.verify,
 				"--lines-per-task", "10", "--output", "out", "--local", "0", "--wait-for", "5", "in")
@@ -62,7 +62,7 @@ func TestOneLiarInFiveIsBarredAndChangesNothing(t *testing.T) {
 func TestAVolunteerThatIsWrongOnlyAsAReducerIsCaught(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	want := writeProse(r, "in", 100)
+	want := writeProse(r, 100)
 	honest := r.Gate("reduce", 0, awkSum)
 	owner := r.Owner("run", "--map", "@words", "--reduce", withLiar(r, honest, awkSum+" | sed 1d"), "--reducers", "8", "--strategy", "plain",
 		"--verify", "sample", "--lines-per-task", "10", "--output", "out", "--local", "0", "--wait-for", "2", "in")

@@ -61,7 +61,7 @@ func (a arrangement) check(r *rig.Rig, report status.Report) {
 
 // countLocally writes the file in, and its word count to the folder local.
 func countLocally(r *rig.Rig) {
-	want := writeProse(r, "in", 600)
+	want := writeProse(r, 600)
 	r.Run("run", "--map", "@words", "--reduce", "@sum", "--reducers", "2", "--output", "local", "in")
 	r.Same("the local counts", rig.Sorted(r.Output("local")), want)
 }
@@ -120,7 +120,7 @@ func TestEveryArrangementSurvivesChurn(t *testing.T) {
 func TestTheFastestReduceAndTheRestAreReleased(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	want := writeProse(r, "in", 720)
+	want := writeProse(r, 720)
 	mapper, reducer := r.Gate("map", 0, `sleep "$DELAY"; `+awkWords), r.Gate("reduce", 0, awkSum)
 	mapper.Open()
 	owner := r.Owner("run", "--map", mapper.Program, "--reduce", reducer.Program, "--reducers", "6", "--lines-per-task", "10",
@@ -158,7 +158,7 @@ func TestTheFastestReduceAndTheRestAreReleased(t *testing.T) {
 func TestAMapOverlayThatLosesEveryMemberIsRefilled(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	want := writeProse(r, "in", 600)
+	want := writeProse(r, 600)
 	gate := r.Gate("map", 18, awkWords)
 	owner := r.Owner("run", "--map", gate.Program, "--reduce", "@sum", "--reducers", "4", "--lines-per-task", "10",
 		"--strategy", "multi-overlay", "--overlays", "3", "--output", "out", "--local", "0", "--wait-for", "9", "--heartbeat", "500ms", "in")
@@ -184,7 +184,7 @@ func TestAMapOverlayThatLosesEveryMemberIsRefilled(t *testing.T) {
 func TestAJobOutlivesAnAssistingBootstrap(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	want := writeProse(r, "in", 600)
+	want := writeProse(r, 600)
 	project := r.Owner("bootstrap")
 	r.Start("impostor", "bootstrap", "--assist", project.Invite, "--listen", r.Address()).Expect(2).AwaitLog("invite --assist")
 

@@ -82,7 +82,7 @@ func TestSlipsAreRefusedWithTheRemedy(t *testing.T) {
 		"frobnicate":                         "`potluck help` lists them",
 		"help frobnicate":                    "`potluck help` lists them",
 		"--map @words":                       "need a command",
-		"run --ouput out":                    "did you mean --output?",
+		"run --outpt out":                    "did you mean --output?",
 		"run --output":                       "--output needs a value",
 		"run --output --sorted":              "--output needs a value",
 		"run --output=":                      "the value is empty",

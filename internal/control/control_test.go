@@ -110,7 +110,7 @@ func TestTheSocketOfAKilledNodeIsReplaced(t *testing.T) {
 func TestALongCallEndsWithEitherSide(t *testing.T) {
 	began, ended := make(chan struct{}), make(chan struct{}, 2)
 	folder := must(Claim(t.TempDir()))
-	defer folder.Release()
+	t.Cleanup(func() { _ = folder.Release() })
 	server := must(folder.Serve(func(ctx context.Context, _ Request) (Reply, error) {
 		began <- struct{}{}
 		<-ctx.Done()

@@ -95,7 +95,7 @@ func (s *Station) Close() error {
 	return errors.Join(s.Host.Close(), s.Store.Close())
 }
 
-// A Berth, embedded in a bootstrap node, makes it a [Home] without exporting its station.
+// A Berth is embedded in a bootstrap node, to make it a [Home] without exporting its station.
 type Berth struct{ s *Station }
 
 // Berth returns a berth at s.
