@@ -218,7 +218,8 @@ func (m *Machine) follow() {
 	}
 	r.steps[to].entered = m.now
 	for _, s := range r.steps[:max(to-1, 0)] {
-		if s.table.Rows != nil && !r.wantedLater(s) {
+		// Losses come to light one task at a time, and each would redo a whole step.
+		if s.table.Rows != nil && !r.fragile && !r.wantedLater(s) {
 			m.do(Discard{Scope: job.Scope{Job: r.spec.ID, Step: s.Number}})
 		}
 		s.table = holders.Table{}

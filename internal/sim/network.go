@@ -59,7 +59,10 @@ func (w *world) noisy(f Fault) bool {
 }
 
 func (h *host) send(message wire.Message, to []job.Peer) {
-	h.checkChatter()
+	// Verdicts are counted as the claims that they answer, which may have piled up in a freeze.
+	if _, answer := message.(*wire.Verdict); !answer {
+		h.checkChatter()
+	}
 	w, signer := h.w, h.peer
 	if wire.FromOwner(message) {
 		signer = w.project.host.peer

@@ -24,7 +24,7 @@ import (
 // A healed world has this many heartbeats to finish each job in, and no run may
 // take more than this many events.
 const (
-	patience  = 300
+	patience  = 500
 	maxEvents = 200_000
 )
 

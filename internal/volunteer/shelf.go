@@ -123,7 +123,11 @@ func (m *Machine) storeCheckpoint(t *task, saved wire.Saved) {
 
 // store shelves what a task has made, and has the task wait for it to be placed.
 func (m *Machine) store(t *task, saved *wire.Saved, parcels ...wire.Parcel) {
+	// Bringing the shelf up to date may place the task's last checkpoint, which must
+	// not pass for all that it waits for.
+	t.unplaced++
 	s := m.shelf(t.Key.Step)
+	t.unplaced--
 	var added []*parcel
 	for _, arrived := range parcels {
 		p := s.add(arrived)
