@@ -76,9 +76,6 @@ func (n *Node) keep(k volunteer.Keep) {
 		w.job = k.Job
 		w.ctx, w.finish = context.WithCancel(n.ctx)
 	}
-	if k.Job == "" {
-		n.background.Go(n.worker.Rest)
-	}
 	if n.config.Beside == nil {
 		n.station.Keep(func(s job.Scope) bool {
 			return s == job.Shipped || s.Job == k.Job && (s.Step < 0 || s.Step >= k.Step)

@@ -60,7 +60,8 @@ func New(c Config) *Engine {
 	return e
 }
 
-// Close frees the buffers and folders that finished runs left for reuse.
+// Close frees the buffers and folders that finished runs left for reuse, and
+// ends that reuse for good.
 func (e *Engine) Close() {
 	e.mu.Lock()
 	e.closed = true

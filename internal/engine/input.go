@@ -259,6 +259,9 @@ func (in *sortedInput) done() bool    { return in.err == io.EOF }
 func (in *sortedInput) close()        {} // the sorter owns the sources
 
 func (in *sortedInput) fraction() float64 {
+	if in.count == 0 {
+		return 0 // the record that is read ahead would pass for very slow progress
+	}
 	return min(float64(in.used.bytes)/float64(max(in.size, 1)), 1)
 }
 

@@ -33,6 +33,7 @@ func (m *Machine) marker(i int, members []*member, taken job.Set) *wire.Marker {
 	marker.Notes, withheld = r.notes(s, free)
 	marker.Taken = marker.Taken.Union(withheld)
 	marker.Crowd = m.crowdOf(members, free.Len())
+	marker.Crowd.Quickest = r.quickest(members, marker.Notes, free.Minus(withheld))
 	marker.Offered = r.offer(i, members, free.Minus(withheld), marker.Crowd.Slots)
 	return marker
 }
@@ -109,7 +110,6 @@ func (m *Machine) crowdOf(members []*member, free int) wire.Crowd {
 			c.Measured++
 			c.Rate += s.Rate
 			backlog += s.Rate * finish(v).Seconds()
-			c.Quickest = min(cmp.Or(c.Quickest, s.TaskTime), s.TaskTime)
 		}
 	}
 	c.Rate = min(c.Rate, 1e17)
@@ -122,6 +122,21 @@ func (m *Machine) crowdOf(members []*member, free int) wire.Crowd {
 		c.Behind = peersOf(working[:min(len(working), maxBehind)])
 	}
 	return c
+}
+
+// quickest returns the least time that a member takes for a task. Slow members
+// leave the last tasks to that one, so it must be one that may take some.
+func (r *run) quickest(members []*member, notes []wire.Note, free job.Set) (least time.Duration) {
+	unwanted := func(v *member) bool {
+		return len(notes) > 0 && len(notes) == free.Len() &&
+			!slices.ContainsFunc(notes, func(n wire.Note) bool { return !slices.Contains(n.Avoid, v.Peer) })
+	}
+	for _, v := range members {
+		if s := &v.status; s.Job == r.spec.ID && s.Step == r.step && s.Rate > 0 && !unwanted(v) {
+			least = min(cmp.Or(least, s.TaskTime), s.TaskTime)
+		}
+	}
+	return least
 }
 
 // inputBytes returns the size of what a step reads.

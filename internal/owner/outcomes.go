@@ -140,7 +140,7 @@ func (r *run) lose(v *member) {
 	for task := range v.holding(r.spec.ID, r.step).Intersect(open).Slice(0, maxNotes).All() {
 		t := s.trouble(task)
 		if t.lost++; t.lost == oftenLost {
-			r.notice("%s has been lost with %d volunteers in a row; if it takes longer than they stay, "+
+			r.notice("%s has been lost %d times with the volunteer that held it; if it takes longer than volunteers stay, "+
 				"make it smaller with --block-size or --reducers, or lower --checkpoint-every", r.name(s, task), oftenLost)
 		}
 	}

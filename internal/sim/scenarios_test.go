@@ -336,3 +336,15 @@ func TestALiarsWorkIsRedoneEvenIfTheOwnerDiesAsItBarsIt(t *testing.T) {
 		}
 	})
 }
+
+func TestASlowVolunteerDoesNotLeaveATaskToOneThatMayNotTakeIt(t *testing.T) {
+	const blocks, slowTask = 3, 20 * beat
+	s := calm(2, blocks, 0, beat)
+	s.jobs[0].spec.Verify, s.crowd[0].speed = job.VerifyAll, float64(beat)/float64(slowTask)
+	stage(t, s, func(w *world) {
+		// Each volunteer has to run every task, so the slow one need never be idle.
+		if took, most := w.finish().Seconds, (blocks*slowTask + 5*beat).Seconds(); took > most {
+			w.failf("the job took %.0f s, and not %.0f s at most", took, most)
+		}
+	})
+}

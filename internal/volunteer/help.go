@@ -131,10 +131,12 @@ func (m *Machine) hearYield(from job.Peer, y *wire.Yield) {
 		return
 	}
 	c := &w.stage.claims
-	c.lent = nil
+	for i := range c.lent { // what was lent may come back
+		c.lent[i].tasks = c.lent[i].tasks.Minus(y.Tasks)
+	}
 	tasks := y.Tasks.Intersect(job.Span{To: len(w.stage.sizes)}.Set()).Minus(m.held()).Slice(0, 2*renda.MaxInstallment)
 	w.tally.TakenOver += tasks.Len()
-	c.help, c.due = helping{}, true
+	c.help, c.due = helping{asked: c.help.asked}, true // the others' answers may be on their way
 	had := len(w.tasks)
 	m.take(tasks, y.Notes, nil)
 	for _, t := range w.tasks[had:] {

@@ -38,9 +38,6 @@ func New(s *station.Station, c engine.Config) *Worker {
 	return &Worker{station: s, sandbox: c.Sandbox, engine: engine.New(c), dir: c.Dir}
 }
 
-// Rest frees the memory and folders that finished tasks left for the next.
-func (w *Worker) Rest() { w.engine.Close() }
-
 // Close ends the sandbox and removes the scratch folder. No task may be running.
 func (w *Worker) Close() error {
 	w.engine.Close()
