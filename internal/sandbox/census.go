@@ -1,6 +1,20 @@
 package sandbox
 
-import "github.com/shirou/gopsutil/v4/process"
+import (
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+)
+
+// A reading is what some processes use.
+type reading struct {
+	cpu               time.Duration
+	resident, threads int64
+}
+
+func (r reading) plus(other reading) reading {
+	return reading{r.cpu + other.cpu, r.resident + other.resident, r.threads + other.threads}
+}
 
 // A census lists the children of a process.
 type census func(pid int) []int

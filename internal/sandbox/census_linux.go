@@ -36,8 +36,8 @@ func newCensus() census {
 }
 
 // measure returns a process's CPU time, with that of the children it has reaped,
-// and its resident memory. Both are zero if it has gone.
-func measure(pid int) (cpu time.Duration, resident int64) {
+// its resident memory and its threads. All are zero if it has gone.
+func measure(pid int) reading {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	// The process's name may hold anything. The fields after it start at the third.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
@@ -48,9 +48,9 @@ func measure(pid int) (cpu time.Duration, resident int64) {
 		value, _ := strconv.ParseInt(fields[n-3], 10, 64)
 		return value
 	}
-	const utime, stime, cutime, cstime, rss = 14, 15, 16, 17, 24
+	const utime, stime, cutime, cstime, threads, rss = 14, 15, 16, 17, 20, 24
 	ticks := field(utime) + field(stime) + field(cutime) + field(cstime)
-	return time.Duration(ticks) * clockTick, field(rss) * int64(os.Getpagesize())
+	return reading{cpu: time.Duration(ticks) * clockTick, resident: field(rss) * int64(os.Getpagesize()), threads: field(threads)}
 }
 
 // proportional returns a process's memory with each shared page divided among
@@ -63,8 +63,7 @@ func proportional(pid int) int64 {
 			return kib << 10
 		}
 	}
-	_, resident := measure(pid)
-	return resident
+	return measure(pid).resident
 }
 
 // unlinkedBytes returns the disk space of the deleted files that the processes

@@ -55,6 +55,7 @@ const (
 	Memory   Resource = iota // Config.Memory
 	Disk                     // Config.Disk
 	FreeDisk                 // Config.KeepFree
+	Threads                  // Config.Threads
 )
 
 // A LimitError reports that a task was stopped for passing one of the
@@ -62,13 +63,17 @@ const (
 // disk, its folder is empty. Its text follows the name of what was refused.
 type LimitError struct {
 	Resource Resource
-	// Used and Limit are in bytes. For FreeDisk they are what is left and the floor.
+	// Used and Limit are in bytes or threads. For FreeDisk they are what is left and the floor.
 	Used, Limit int64
 	// Shared means that other tasks held part of Used, so this one might fit alone.
 	Shared bool
 }
 
 func (e *LimitError) Error() string {
+	if e.Resource == Threads {
+		return fmt.Sprintf("ran %d processes and threads at once, over a volunteer's limit of %d for one task; "+
+			"have it start fewer, or wait for some to end", e.Used, e.Limit)
+	}
 	used, limit := humanize.IBytes(uint64(e.Used)), humanize.IBytes(uint64(e.Limit))
 	if e.Resource == FreeDisk {
 		return fmt.Sprintf("would leave %s free on the volunteer's disk, under the floor of %s; "+

@@ -42,9 +42,9 @@ type governor struct {
 
 // A sample is one task at one moment.
 type sample struct {
-	task     *Process
-	pids     []int
-	resident int64
+	task *Process
+	pids []int
+	reading
 }
 
 func newGovernor(c Config, runners *pool) *governor {
@@ -55,7 +55,7 @@ func newGovernor(c Config, runners *pool) *governor {
 		budget:    budget{cores: c.CPU * float64(runtime.NumCPU())},
 		suspended: map[*runner][]int{},
 	}
-	if g.limitsCPU() || g.limitsDisk() || c.Memory > 0 {
+	if g.limitsCPU() || g.limitsDisk() || c.Memory > 0 || c.Threads > 0 {
 		go g.run(ctx)
 	} else {
 		close(g.stopped)
@@ -124,6 +124,11 @@ func (g *governor) look(interval time.Duration) (again bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	samples, cpu := g.sample()
+	for _, s := range samples {
+		if limit := g.config.Threads; limit > 0 && s.threads > limit {
+			s.task.stop(&LimitError{Resource: Threads, Used: s.threads, Limit: limit})
+		}
+	}
 	if g.limitsCPU() {
 		g.holdCPU(samples, cpu, interval)
 	}
@@ -144,18 +149,15 @@ func (g *governor) sample() (samples []sample, cpu map[int]time.Duration) {
 	census := newCensus()
 	for r, task := range g.runners.snapshot() {
 		s := sample{task: task}
-		total, resident := measure(r.pid())
-		if r.wasm {
-			s.pids, s.resident = []int{r.pid()}, resident
-		} else if task != nil {
+		if own := measure(r.pid()); r.wasm {
+			s.pids, s.reading = []int{r.pid()}, own
+		} else if s.cpu = own.cpu; task != nil {
 			s.pids = census.descendants(r.pid())
 			for _, pid := range s.pids {
-				used, resident := measure(pid)
-				total += used
-				s.resident += resident
+				s.reading = s.plus(measure(pid))
 			}
 		}
-		cpu[r.pid()] = total
+		cpu[r.pid()] = s.cpu
 		if task != nil {
 			samples = append(samples, s)
 		}

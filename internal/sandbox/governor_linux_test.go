@@ -41,6 +41,19 @@ func TestMemoryIsLimitedOverTheTree(t *testing.T) {
 	expect(t, s, Command{Program: job.Program(take(80, "os.fork(); os.fork(); time.sleep(0.5)"))}, "", "")
 }
 
+func TestThreadsAreLimitedOverTheTree(t *testing.T) {
+	need(t, python)
+	s := open(t, Config{Mode: Unconfined, Threads: 20})
+	for _, program := range []job.Program{
+		"for i in $(seq 30); do (sleep 600 &); done; sleep 600",
+		python + " -c 'import threading, time; [threading.Thread(target=time.sleep, args=[600]).start() for _ in range(30)]'",
+	} {
+		_, err := run(t, s, Command{Program: program}, "")
+		expectLimit(t, err, Threads, "limit of 20")
+	}
+	expect(t, s, Command{Program: "for i in $(seq 30); do sleep 0.01; done"}, "", "")
+}
+
 func TestDiskIsLimited(t *testing.T) {
 	const limit = 8 << 20
 	scratch := t.TempDir()
@@ -77,8 +90,8 @@ func TestCPUIsLimitedBySuspendingTheTree(t *testing.T) {
 	p := launch(t, s, t.TempDir(), `(setsid sh -c 'echo $$; while :; do :; done' &); sleep 600`)
 	spinner := numbers(strings.Fields(p.stream("out")))[0]
 	eventually(t, "a suspension", func() bool { return state(spinner) == process.Stop })
-	before, _ := measure(spinner)
-	eventually(t, "more work", func() bool { now, _ := measure(spinner); return now > before })
+	before := measure(spinner).cpu
+	eventually(t, "more work", func() bool { return measure(spinner).cpu > before })
 	eventually(t, "another suspension", func() bool { return state(spinner) == process.Stop })
 	p.Kill()
 	if _ = p.Wait(); state(spinner) != "gone" {

@@ -56,7 +56,7 @@ func (s *Sandbox) supervise(ctx context.Context, p *Process) {
 		}
 		<-p.runner.gone
 	}
-	if limit, ok := errors.AsType[*LimitError](p.err); ok && limit.Resource != Memory {
+	if limit, ok := errors.AsType[*LimitError](p.err); ok && (limit.Resource == Disk || limit.Resource == FreeDisk) {
 		s.governor.reclaim(p.dir)
 	}
 }

@@ -62,6 +62,8 @@ type Config struct {
 	CPU float64
 	// Memory is the bytes that tasks' processes may hold.
 	Memory int64
+	// Threads is how many one task may have in all its processes.
+	Threads int64
 
 	// Dir is the scratch folder under which task folders and spilled output lie.
 	// Disk and KeepFree need it.
@@ -77,11 +79,15 @@ type Config struct {
 // DefaultDisk is the disk limit of a volunteer that names none.
 const DefaultDisk = 20 << 30
 
+// maxThreads stops a program that forks without end long before its small processes
+// would reach a limit of memory, or leave the user unable to start any.
+const maxThreads = 1000
+
 // ForVolunteer returns c with what a borrowed machine is owed: low priority, a
-// floor of free disk, and for limits left at zero, half of the machine's memory
-// and [DefaultDisk].
+// floor of free disk, a limit of threads, and for limits left at zero, half of the
+// machine's memory and [DefaultDisk].
 func (c Config) ForVolunteer() Config {
-	c.LowPriority, c.KeepFree = true, true
+	c.LowPriority, c.KeepFree, c.Threads = true, true, maxThreads
 	c.Memory = cmp.Or(c.Memory, int64(memory.TotalMemory()/2), 2<<30)
 	c.Disk = cmp.Or(c.Disk, DefaultDisk)
 	return c

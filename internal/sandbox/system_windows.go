@@ -33,10 +33,7 @@ func LowerPriority() {
 
 func lowerRunner() { LowerPriority() }
 
-func ownCPU() time.Duration {
-	cpu, _ := measure(os.Getpid())
-	return cpu
-}
+func ownCPU() time.Duration { return measure(os.Getpid()).cpu }
 
 func allocated(info fs.FileInfo) int64 { return info.Size() }
 
