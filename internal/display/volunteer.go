@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"time"
@@ -63,7 +64,7 @@ func stateText(s status.Self) string {
 	case s.Reason != "":
 		return state + ": " + s.Reason
 	case state == "working" && s.Job != "":
-		return fmt.Sprintf("working on job %s (%s)", s.Job, s.Step)
+		return fmt.Sprintf("working on job %s (%s)", cmp.Or(s.JobName, s.Job), s.Step)
 	case state == "idle":
 		return "idle: waiting for work"
 	case state == "released":

@@ -23,7 +23,7 @@ type File struct {
 }
 
 // Find lists j's input files: in the order of its arguments and, within a folder
-// or a glob, by name. It also counts the entries that it skipped. It does not
+// or a glob, by name. It also counts the hidden names that it skipped. It does not
 // enter the output folder or any of the ignored paths, unless j names them.
 //
 // A periodic job's inputs may be absent for now. Every error is a [*jobfile.UsageError].
@@ -120,7 +120,6 @@ func (f *finder) folder(name string, ancestors []fs.FileInfo) error {
 // entry adds something that the owner did not name outright.
 func (f *finder) entry(name string, ancestors []fs.FileInfo) error {
 	if matchesAny(f.job.Exclude, name) {
-		f.skipped++
 		return nil
 	}
 	path := f.path(name)
@@ -137,8 +136,6 @@ func (f *finder) entry(name string, ancestors []fs.FileInfo) error {
 		return f.folder(name, append(slices.Clip(ancestors), info))
 	case wanted && info.Mode().IsRegular():
 		f.files = append(f.files, File{Name: name, Path: path})
-	default:
-		f.skipped++
 	}
 	return nil
 }

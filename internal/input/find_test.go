@@ -29,8 +29,8 @@ func TestFind(t *testing.T) {
 		{input: "t/**/*.log", want: "t/b.log t/d/c.log t/d/e/f.log"},
 		{input: "*/d/?.log", want: "t/d/c.log"},
 		{input: "t/out", want: "t/out/part"},
-		{input: "t in/a", include: "*.log", exclude: "e", want: "t/b.log t/d/c.log in/a", skipped: 4},
-		{input: "t", include: "d/*.log", want: "t/d/c.log", skipped: 5},
+		{input: "t in/a", include: "*.log", exclude: "e", want: "t/b.log t/d/c.log in/a", skipped: 1},
+		{input: "t", include: "d/*.log", want: "t/d/c.log", skipped: 1},
 	} {
 		j := jobfile.Job{Dir: b.dir, Output: "t/out", Input: strings.Fields(c.input), Include: strings.Fields(c.include), Exclude: strings.Fields(c.exclude)}
 		files, skipped, err := Find(j, b.path("t/state"))

@@ -41,7 +41,7 @@ var (
 type Plan struct {
 	Spec   *job.Spec
 	Blocks []job.Block
-	// Files counts the input files, and Skipped what folders and globs held besides.
+	// Files counts the input files, and Skipped the hidden names in folders and globs.
 	Files, Skipped int
 
 	// Fingerprint is equal for two plans whose tasks give the same outputs.

@@ -160,6 +160,7 @@ type Self struct {
 	State       string  `json:"state"`
 	Reason      string  `json:"reason,omitempty"` // why it waits
 	Job         string  `json:"job,omitempty"`
+	JobName     string  `json:"job_name,omitempty"`
 	Step        string  `json:"step,omitempty"` // such as "map 1"
 	Slots       int     `json:"slots"`
 	Running     int     `json:"running"`

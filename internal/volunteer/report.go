@@ -170,7 +170,7 @@ func (m *Machine) Status(now time.Duration) status.Self {
 	}
 	w := m.work
 	if w != nil {
-		s.Job, s.Running = string(w.spec.ID), w.running
+		s.Job, s.JobName, s.Running = string(w.spec.ID), w.spec.Name, w.running
 		if m.active() {
 			step := w.steps[m.posting.Step]
 			s.Step = fmt.Sprintf("%s %d", step.Kind, step.Round+1)
