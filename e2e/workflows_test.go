@@ -132,7 +132,7 @@ func TestTheFastestReduceAndTheRestAreReleased(t *testing.T) {
 		if name := fmt.Sprint("v", i); slices.Contains(fast, name) {
 			r.Join(owner.Invite, name, "--once", "--task-env", "DELAY=0.1")
 		} else {
-			slow = append(slow, r.Join(owner.Invite, name, "--once", "--task-env", "DELAY=1.5"))
+			slow = append(slow, r.Join(owner.Invite, name, "--once", "--task-env", "DELAY=6")) // far beyond the delays of a busy machine
 		}
 	}
 

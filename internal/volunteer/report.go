@@ -187,6 +187,8 @@ func (m *Machine) Status(now time.Duration) status.Self {
 		s.State = "working"
 	case now >= m.report.heard+m.lease():
 		s.State, s.Reason = "connecting", "the owner's node does not answer; finished work is kept until it does"
+	case w != nil && len(w.storing) > 0:
+		s.State = "working"
 	case w == nil:
 		s.Reason = "the project has no job now"
 	case m.posting.Released:
