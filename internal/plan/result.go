@@ -80,7 +80,7 @@ func (r Result) WriteText(w io.Writer) error {
 	fmt.Fprintf(&b, "\n%s joined, %s left, %s crashed; %s runs resumed from a checkpoint\n",
 		comma(r.Joined), comma(r.Left), comma(r.Crashed), comma(r.Resumed))
 	if r.Repairs+r.Redone > 0 {
-		fmt.Fprintf(&b, "%s rows of pieces repaired; %s map tasks redone\n", comma(r.Repairs), comma(r.Redone))
+		fmt.Fprintf(&b, "rows of pieces repaired: %s; map tasks redone: %s\n", comma(r.Repairs), comma(r.Redone))
 	}
 	fmt.Fprintf(&b, "released: %s\n", r.releases())
 	_, err := io.WriteString(w, b.String())
