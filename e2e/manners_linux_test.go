@@ -136,7 +136,14 @@ func TestTasksKeepToTheCPULimitAndDieWithAKilledVolunteer(t *testing.T) {
 	// On a busy machine they get less, so the share is bounded from above only.
 	machine, start, before := float64(runtime.NumCPU()), time.Now(), cpuSeconds(spinners...)
 	ada.Await("a stretch of work", func() bool { return cpuSeconds(spinners...)-before >= 0.4*machine })
-	share := (cpuSeconds(spinners...) - before) / time.Since(start).Seconds() / machine
+	// A burst lasts until the volunteer next looks, and is paid for by the pause after it.
+	// So the stretch must end where a pause does.
+	ada.Await("a pause", func() bool {
+		return !slices.ContainsFunc(spinners, func(pid int) bool { stat, _ := statOf(pid); return stat.State != "T" })
+	})
+	after := cpuSeconds(spinners...)
+	ada.Await("the pause's end", func() bool { return cpuSeconds(spinners...) > after })
+	share := (after - before) / time.Since(start).Seconds() / machine
 	if t.Logf("under --cpu 10%%, the spinners used %.1f%% of the machine", 100*share); share > 0.2 {
 		t.Error("that is too much")
 	}
