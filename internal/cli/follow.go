@@ -43,14 +43,13 @@ type project interface {
 }
 
 // follow shows a job until it ends. For a periodic job, batches is its output
-// folder, and each batch is shown in turn.
-func (s *session) follow(p project, id, batches string) (report status.Report, err error) {
+// folder, and each batch is shown in turn, unless it had ended in earlier. That is
+// a snapshot from before the job was submitted, since a batch may end at once.
+func (s *session) follow(p project, id, batches string, earlier status.Project) (report status.Report, err error) {
 	progress := display.NewProgress(s.console)
 	reported := map[string]bool{}
-	if batches != "" {
-		for _, j := range p.Status().Jobs {
-			reported[j.ID] = j.State.Ended()
-		}
+	for _, j := range earlier.Jobs {
+		reported[j.ID] = j.State.Ended()
 	}
 	whileWaiting(func() { report, err = p.Wait(s.ctx, id) }, func(now time.Time) {
 		snapshot, before := p.Status(), reported

@@ -109,6 +109,7 @@ func (f *runFlags) host(s *session, folder *control.Folder, j jobfile.Job) (id s
 	}
 	defer o.close()
 	defer s.console.Live("")
+	earlier := o.Status()
 	whileWaiting(func() { id, err = o.Submit(s.ctx, j) }, func(time.Time) { s.console.Live("reading the input") })
 	s.console.Live("")
 	if err != nil {
@@ -117,7 +118,7 @@ func (f *runFlags) host(s *session, folder *control.Folder, j jobfile.Job) (id s
 	if err := o.open(); err != nil {
 		return id, report, err
 	}
-	if report, err = s.follow(o, id, batchFolder(j)); err != nil {
+	if report, err = s.follow(o, id, batchFolder(j), earlier); err != nil {
 		s.console.Live("saving the work in hand; press Ctrl-C again to stop at once")
 		o.close()
 		return id, report, err

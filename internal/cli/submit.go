@@ -104,7 +104,7 @@ func waitCommand() *command {
 
 // await follows a job to its end. J is its description, or zero if that is not known.
 func (s *session) await(n control.Status, id string, j jobfile.Job, reportFile string) error {
-	report, err := s.follow(remote{s, n}, id, batchFolder(j))
+	report, err := s.follow(remote{s, n}, id, batchFolder(j), *n.Project)
 	switch {
 	case errors.Is(err, context.Canceled):
 		s.console.Error(fmt.Sprintf("interrupted; the job goes on: see `potluck wait %s` and `potluck cancel %[1]s`", id))
