@@ -23,6 +23,9 @@ func NewActivity(c *Console) *Activity { return &Activity{console: c} }
 // Show updates the live line. Without one, it writes a line when the volunteer
 // does something else, and now and then while it works.
 func (a *Activity) Show(now time.Time, s status.Self) {
+	if s.State == "gone" {
+		return // End has the last word
+	}
 	if a.console.Interactive() {
 		a.console.Live(Doing(s))
 		return
