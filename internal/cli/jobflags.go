@@ -128,7 +128,7 @@ func (f *jobFlags) failureOptions() []*option {
 func (f *jobFlags) crowdOptions() []*option {
 	j := &f.job
 	return []*option{
-		number("wait-for", "start once so many volunteers have joined", &j.WaitFor, 0),
+		number("wait-for", "start once so many volunteers have joined; a resumed job does not wait", &j.WaitFor, 0),
 		choice("placement", "how volunteers size their installments (default renda)", &j.Placement, "renda", "single", "uniform", "sampling"),
 		number("wma-window", "intervals in the moving average of a volunteer's rate (default 7)", &j.WMAWindow, 1),
 		choice("strategy", "how volunteers are arranged in overlays (default auto)",
