@@ -49,17 +49,15 @@ func TestKeptWorkIsReducedWithTheMendedPoints(t *testing.T) {
 	job := func(crashing string, more ...string) *rig.Owner {
 		r.Write("runs", "")
 		// A resumed job does not wait for volunteers, so its mapper does: else it could end before one has come.
-		joined := "joined-" + crashing
-		mapper := `until [ -e '` + r.Path(joined) + `' ]; do sleep 0.05; done; ` +
-			`read x; echo $x >> '` + r.Path("runs") + `'; [ $x != ` + crashing + ` ] && printf 'sum\t%d\n' $x`
-		owner := r.Owner("run", append(more, "--map", mapper, "--reduce", "@sum", "--lines-per-task", "1", "--attempts", "1", "--max-failed", "1",
+		gate := r.Gate("map-"+crashing, 0, `read x; echo $x >> '`+r.Path("runs")+`'; [ $x != `+crashing+` ] && printf 'sum\t%d\n' $x`)
+		owner := r.Owner("run", append(more, "--map", gate.Program, "--reduce", "@sum", "--lines-per-task", "1", "--attempts", "1", "--max-failed", "1",
 			"--output", "out", "--state-dir", "state", "--local", "0", "--wait-for", "2", "points")...)
 		owner.StateDir = r.Path("state")
 		crowd := r.Crowd(owner.Invite, 2)
 		owner.AwaitProject("both volunteers", func(p status.Project) bool {
 			return len(slices.DeleteFunc(p.Volunteers, func(v status.Volunteer) bool { return v.State == "gone" })) == len(crowd)
 		})
-		r.Write(joined, "")
+		gate.Open()
 		owner.Wait()
 		for _, v := range crowd {
 			v.Expect(0)
